@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+
+# Debian's plain `clang` and `g++` are older than the MLIR that we link.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_C_COMPILER clang-22)
+  find_program(CMAKE_CXX_COMPILER clang++-22)
+endif()
+project(mil-mlir VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MIL_BUILD_TESTS "Build the unit tests and the test plugins" ON)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Toolchain)
+include(Dependencies)
+include(Components)
+
+add_subdirectory(dialect)
+add_subdirectory(lib)
+add_subdirectory(passes)
+mil_link_components()
+
+add_subdirectory(tools)
+if(MIL_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,60 @@
+//===- WeightStore.h - The weight files of one program --------------------===//
+//
+// Resolves BLOBFILE references. Files are mapped, not copied, because weights
+// can be gigabytes. Paths and offsets come from the model, so each is checked.
+// All members may be called from several threads.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_LIB_WEIGHTS_WEIGHTSTORE_H
+#define MIL_LIB_WEIGHTS_WEIGHTSTORE_H
+
+#include "absl/status/statusor.h"
+#include "lib/tensor/Tensor.h"
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace mil {
+
+/// A record of a weight file.
+struct BlobRef {
+  std::string path;
+  uint64_t offset = 0;
+};
+
+class WeightStore {
+public:
+  WeightStore();
+  ~WeightStore();
+
+  /// `@model_path` is `folder`. No path may leave `boundary`, which for the
+  /// stage of a pipeline is the outer model.
+  void setRoot(const std::filesystem::path &folder,
+               const std::filesystem::path &boundary);
+
+  /// Whether the file exists. It may still be damaged.
+  bool hasFile(std::string_view path) const;
+
+  /// A read-only view, which keeps its mapping alive.
+  absl::StatusOr<Tensor> read(std::string_view path, uint64_t offset,
+                              DType type, Shape shape);
+
+  /// Streams a new weight to a scratch file, which saving copies from. Equal
+  /// tensors give the same record.
+  absl::StatusOr<BlobRef> add(const Tensor &tensor);
+
+  /// Drops the resident pages of a tensor from `read`, which stays valid.
+  /// Other tensors are left alone.
+  void release(const Tensor &tensor);
+
+private:
+  struct Impl;
+  std::unique_ptr<Impl> impl;
+};
+
+} // namespace mil
+
+#endif // MIL_LIB_WEIGHTS_WEIGHTSTORE_H

@@ -1,0 +1,9 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *Test.cpp)
+if(sources)
+  add_executable(mil-unit-tests ${sources})
+  add_dependencies(mil-unit-tests mil-generated)
+  target_compile_options(mil-unit-tests PRIVATE -O0)
+  target_link_libraries(mil-unit-tests PRIVATE mil-mlir GTest::gmock GTest::gtest_main)
+endif()
