@@ -1,0 +1,33 @@
+//===- Attention.h - Merging attention ------------------------------------===//
+//
+//
+// Attention is recognised once: one matcher reads every spelling into one
+// description, and one emitter for each layout writes it out.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_PASSES_TRANSFORMS_ATTENTION_ATTENTION_H
+#define MIL_PASSES_TRANSFORMS_ATTENTION_ATTENTION_H
+
+#include "dialect/Ops.h"
+
+namespace mil {
+
+/// On a `scaled_dot_product_attention` written for the code generator: the
+/// factor on the scores, as an F64 attribute, in place of 1/sqrt(E).
+constexpr llvm::StringLiteral scaleAttrName = "mil.scale";
+
+struct MergeOptions {
+  /// Writes `scaled_dot_product_attention` whatever the opset, with its scale
+  /// in `scaleAttrName`, and gives up guards against fp16 overflow. The result
+  /// is for lowering in fp32 only: it is not a valid MIL program.
+  bool forCodegen = false;
+};
+
+/// Rewrites each attention layer, however it is spelled, as one attention.
+mlir::LogicalResult mergeAttention(mlir::func::FuncOp function,
+                                   const MergeOptions &options = {});
+
+} // namespace mil
+
+#endif // MIL_PASSES_TRANSFORMS_ATTENTION_ATTENTION_H
