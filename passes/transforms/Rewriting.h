@@ -1,0 +1,56 @@
+//===- Rewriting.h - What all mil-to-mil rewrites share -------------------===//
+
+#ifndef MIL_PASSES_TRANSFORMS_REWRITING_H
+#define MIL_PASSES_TRANSFORMS_REWRITING_H
+
+#include "dialect/Ops.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Rewrite/FrozenRewritePatternSet.h"
+
+namespace mil {
+
+/// Applies `patterns` inside `function`, from the top down and until none
+/// matches, and removes dead ops. Constants are neither merged nor hoisted, so
+/// they keep their names and places. Fails, with an error, if the patterns
+/// never settle.
+///
+/// Time is linear if each pattern looks at a bounded neighbourhood. So do not
+/// walk the users of a constant, and do not call `isBeforeInBlock`, which
+/// renumbers the whole block after insertions.
+mlir::LogicalResult applyPatterns(mlir::func::FuncOp function,
+                                  const mlir::FrozenRewritePatternSet &patterns,
+                                  bool *changed = nullptr);
+
+/// Erases the ops in `function` that have no use and no effect. Returns whether
+/// there were any.
+bool removeDeadOps(mlir::func::FuncOp function);
+
+/// Whether `value` is a constant whose elements can be read. Ask this last,
+/// once a step is otherwise certain: the first time that a weight file turns
+/// out to be absent, it emits the model's one remark about skipped steps.
+bool requireWeights(mlir::Value value);
+
+/// Whether the opset of the function that is or holds `where` has the op.
+bool opsetHas(mlir::Operation *where, const OpSchema &schema);
+/// Whether it also has `param`, and there takes `elementType`.
+bool opsetAccepts(mlir::Operation *where, const OpSchema &schema,
+                  llvm::StringRef param, mlir::Type elementType);
+
+template <typename Op>
+bool opsetHas(mlir::Operation *where) {
+  return opsetHas(where, Op::getSchema());
+}
+template <typename Op>
+bool opsetAccepts(mlir::Operation *where, llvm::StringRef param,
+                  mlir::Type elementType) {
+  return opsetAccepts(where, Op::getSchema(), param, elementType);
+}
+
+/// Why a pass declines, for an error or a remark: `<what> needs ios18, but
+/// function 'main' is ios17; run --mil-raise-opset=opset=ios18 first`.
+std::string needsOpset(mlir::Operation *where, llvm::StringRef what,
+                       Opset needed);
+
+} // namespace mil
+
+#endif // MIL_PASSES_TRANSFORMS_REWRITING_H
