@@ -1,7 +1,10 @@
 //===- Model.h - Opens or saves any container -----------------------------===//
 //
 // The container is chosen by the path: `.mil`, `.mlir`, `.mlmodelc` or
-// `.mlpackage`. Each program has its own context, which owns its weight files.
+// `.mlpackage`. A model owns one context, and that owns the weight files.
+//
+// Passes edit only the IR. Whatever the container says of the interface is
+// brought in line with it when it is asked for or saved.
 //
 //===----------------------------------------------------------------------===//
 
@@ -9,12 +12,24 @@
 #define MIL_LIB_MODEL_MODEL_H
 
 #include "dialect/Ops.h"
+#include "lib/package/Interface.h"
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <vector>
 
+namespace llvm {
+class MemoryBuffer;
+class SourceMgr;
+} // namespace llvm
+
 namespace mil {
+
+/// On the module of a model that names the function to run by default.
+constexpr llvm::StringLiteral defaultFunctionAttrName = "mil.default_function";
+
+enum class TextFormat : uint8_t { Mil, Mlir };
 
 struct LoadOptions {
   /// Where the model's diagnostics go, with their source lines; null is
@@ -22,6 +37,27 @@ struct LoadOptions {
   llvm::raw_ostream *diagnostics = nullptr;
   /// Dialects to accept in `.mlir`, beside `mil` and `func`.
   const mlir::DialectRegistry *dialects = nullptr;
+  /// How to read text. By default its extension or its first word decides.
+  std::optional<TextFormat> format;
+  /// Called before anything is read, for instance to add a diagnostic handler,
+  /// which must not outlive the model. If reading fails, `onFailure` is called
+  /// while the context still exists.
+  std::function<void(mlir::MLIRContext &, llvm::SourceMgr &)> onContext;
+  std::function<void()> onFailure;
+};
+
+/// A model of a pipeline. Stages pass features on by name.
+struct Stage {
+  /// `model0` and so on, unless the pipeline names them.
+  std::string name;
+  /// Core ML's name for the kind: `mlProgram`, `nonMaximumSuppression`,
+  /// `neuralNetwork`...
+  std::string kind;
+  /// Null unless the stage is a program.
+  mlir::ModuleOp program;
+  std::optional<NmsParameters> nms;
+  /// For a program, that of its default function.
+  Interface interface;
 };
 
 class Model {
@@ -30,19 +66,51 @@ public:
   /// Gives null after reporting an error.
   static std::unique_ptr<Model> load(const std::filesystem::path &path,
                                      const LoadOptions &options = {});
+  /// Reads MIL or MLIR text, in which `@model_path` is `folder`.
+  static std::unique_ptr<Model> load(std::unique_ptr<llvm::MemoryBuffer> text,
+                                     const std::filesystem::path &folder,
+                                     const LoadOptions &options = {});
   ~Model();
 
-  /// The output appears whole or not at all.
+  /// The output appears whole or not at all. The IR is left as it was.
   mlir::LogicalResult save(const std::filesystem::path &path);
+  /// Saves any module of this model's context as a model of its own. Features
+  /// that it shares with this model by name keep their description.
+  mlir::LogicalResult save(mlir::ModuleOp program,
+                           const std::filesystem::path &path);
+
+  /// Prints the text alone. References to weight files stay as they are, and
+  /// weights that passes made are written in place.
+  mlir::LogicalResult print(llvm::raw_ostream &stream, TextFormat format);
 
   /// The one program, or those of a pipeline in order.
   std::vector<mlir::ModuleOp> programs();
+
+  bool isPipeline() const;
+  /// A pipeline's stages in order, with nested pipelines flattened. Any other
+  /// model is one stage.
+  std::vector<Stage> stages();
+
+  /// What a caller of the model sees: the interface of the pipeline, or of the
+  /// default function.
+  Interface interface();
+  /// The interface of a function of one of `programs()`. Without a description
+  /// in the container, it is what the IR says.
+  Interface interfaceOf(mlir::func::FuncOp function);
+
+  mlir::MLIRContext &context();
+  /// Holds the text that was read.
+  llvm::SourceMgr &sourceMgr();
 
 private:
   struct Impl;
   explicit Model(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl;
 };
+
+/// The function that the program names, or else `main`, or else the first; null
+/// if it has none.
+mlir::func::FuncOp defaultFunction(mlir::ModuleOp program);
 
 } // namespace mil
 

@@ -1,0 +1,32 @@
+//===- FlexibleShapes.h - The shapes that a function's inputs may take ----===//
+//
+// MIL text lists them in the function attribute `FlexibleShapeInformation`, and
+// a package in its description. In the IR the attribute is the one authority.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_LIB_PACKAGE_FLEXIBLESHAPES_H
+#define MIL_LIB_PACKAGE_FLEXIBLESHAPES_H
+
+#include "dialect/Ops.h"
+#include "lib/package/Interface.h"
+
+#include <map>
+
+namespace mil {
+
+/// By input name. It lists only the flexible inputs.
+using FlexibleShapes = std::map<std::string, Shapes>;
+
+/// What the attribute says of inputs that the function still has and whose type
+/// still admits those shapes. Enumerated shapes go together by position.
+FlexibleShapes getFlexibleShapes(mlir::func::FuncOp function);
+
+/// Writes the attribute as Apple's compiler does, or removes it if `shapes` is
+/// empty. The function must be in its module, whose version decides the keys.
+void setFlexibleShapes(mlir::func::FuncOp function,
+                       const FlexibleShapes &shapes);
+
+} // namespace mil
+
+#endif // MIL_LIB_PACKAGE_FLEXIBLESHAPES_H
