@@ -35,8 +35,13 @@ public:
   void setRoot(const std::filesystem::path &folder,
                const std::filesystem::path &boundary);
 
-  /// Whether the file exists. It may still be damaged.
+  /// Whether the file exists. It may still be damaged. A path that leaves the
+  /// boundary counts as present, so that reading it reports the fault.
   bool hasFile(std::string_view path) const;
+
+  /// Where a BLOBFILE path points, whether or not there is a file. Fails if it
+  /// leaves the boundary.
+  absl::StatusOr<std::filesystem::path> locate(std::string_view path) const;
 
   /// A read-only view, which keeps its mapping alive.
   absl::StatusOr<Tensor> read(std::string_view path, uint64_t offset,
