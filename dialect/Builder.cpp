@@ -1,0 +1,143 @@
+//===- Builder.cpp - Typed construction of mil ops ------------------------===//
+
+#include "dialect/Builder.h"
+
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/TypeInference.h"
+#include "dialect/Types.h"
+
+using namespace mlir;
+
+namespace mil {
+
+/// Gives `value` the extents that `known` has and its own type lacks.
+static bool refineType(Value value, Type known) {
+  auto current = dyn_cast<RankedTensorType>(value.getType());
+  auto other = dyn_cast<RankedTensorType>(known);
+  if (!current || !other || current == other ||
+      current.getRank() != other.getRank())
+    return false;
+  SmallVector<int64_t> shape(current.getShape());
+  for (auto [extent, otherExtent] : llvm::zip(shape, other.getShape()))
+    if (ShapedType::isDynamic(extent))
+      extent = otherExtent;
+  value.setType(current.clone(shape));
+  return value.getType() != current;
+}
+
+bool refineResultTypes(Operation *op) {
+  auto known = dyn_cast<MILOp>(op);
+  TypeInference infer(op);
+  if (!known || failed(known.inferTypes(infer)))
+    return false;
+  bool changed = false;
+  for (auto [result, type] : llvm::zip(op->getResults(), infer.getTypes()))
+    changed |= refineType(result, type);
+  return changed;
+}
+
+Builder::Builder(OpBuilder &builder, Location loc)
+    : builder(builder), loc(sourceLoc(loc)) {}
+
+Value Builder::constant(TypedAttr value) {
+  return ConstOp::create(builder, loc, value);
+}
+
+FailureOr<Value> Builder::constant(const Tensor &tensor) {
+  FailureOr<TypedAttr> value = storeTensor(loc, tensor);
+  if (failed(value))
+    return failure();
+  return constant(*value);
+}
+
+Value Builder::scalar(double value, Type elementType) {
+  return constant(
+      toDenseAttr(builder.getContext(),
+                  Tensor::fromFloats(*toDType(elementType), {}, {value})));
+}
+
+Value Builder::integer(int64_t value) {
+  return scalar(static_cast<double>(value), builder.getI32Type());
+}
+
+Value Builder::boolean(bool value) {
+  return scalar(value, builder.getI1Type());
+}
+
+Value Builder::integers(ArrayRef<int64_t> values) {
+  return constant(
+      builder.getI32TensorAttr(llvm::to_vector_of<int32_t>(values)));
+}
+
+Value Builder::booleans(ArrayRef<bool> values) {
+  auto type = RankedTensorType::get({static_cast<int64_t>(values.size())},
+                                    builder.getI1Type());
+  return constant(DenseElementsAttr::get(type, values));
+}
+
+Value Builder::string(StringRef value) {
+  auto type = RankedTensorType::get({}, builder.getType<StringType>());
+  return constant(DenseElementsAttr::get(type, ArrayRef(value)));
+}
+
+Operation *Builder::create(const OpSchema &schema, ArrayRef<Argument> arguments,
+                           TypeRange types) {
+  OperationState state(loc, ("mil." + schema.name).str());
+  addArguments(state, schema, arguments);
+  state.addTypes(types);
+  if (types.empty() && state.regions.empty()) {
+    // The number of results is not known yet, so inference reads a draft.
+    OwningOpRef<Operation *> draft = Operation::create(state);
+    // Outside a block the draft would not find its function's opset.
+    Block *block = builder.getInsertionBlock();
+    if (block)
+      block->getOperations().insert(builder.getInsertionPoint(), *draft);
+    TypeInference infer(*draft);
+    if (failed(llvm::cast<MILOp>(*draft).inferTypes(infer)))
+      llvm::reportFatalInternalError(fmt::format("built an invalid {}: {}",
+                                                 schema.name,
+                                                 infer.getMessage())
+                                         .c_str());
+    state.addTypes(infer.getTypes());
+  }
+  return builder.create(state);
+}
+
+Operation *Builder::recreate(Operation *op, ArrayRef<Argument> changes,
+                             TypeRange types) {
+  SmallVector<Argument> arguments(changes);
+  for (const Argument &argument : getArguments(op))
+    if (llvm::none_of(changes, [&](const Argument &change) {
+          return change.name == argument.name;
+        }))
+      arguments.push_back(argument);
+  Operation *result =
+      create(llvm::cast<MILOp>(op).getSchema(), arguments, types);
+  result->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  return result;
+}
+
+/// Gives the op that defines `to` the names of `from`, unless it has its own.
+static void passNames(OpResult from, OpResult to) {
+  Operation *op = to.getOwner();
+  if (nameOf(from).empty() || !nameOf(to).empty())
+    return;
+  SmallVector<StringRef> names = llvm::map_to_vector(
+      op->getResults(), [](Value result) { return nameOf(result); });
+  names[to.getResultNumber()] = nameOf(from);
+  op->setLoc(namedLoc(from.getLoc(), names, opNameOf(from.getOwner())));
+}
+
+void replace(RewriterBase &rewriter, Operation *op, ValueRange values) {
+  for (auto [old, value] : llvm::zip(op->getResults(), values)) {
+    // A function's arguments keep their names and types.
+    if (auto result = dyn_cast_if_present<OpResult>(value)) {
+      passNames(old, result);
+      refineType(result, old.getType());
+    }
+  }
+  rewriter.replaceOp(op, values);
+}
+
+} // namespace mil

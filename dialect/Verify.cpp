@@ -1,0 +1,143 @@
+//===- Verify.cpp - The verifier that every op shares ---------------------===//
+
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+#include "dialect/TypeInference.h"
+#include "dialect/Types.h"
+
+using namespace mlir;
+
+namespace mil {
+namespace {
+
+std::string acceptedTypes(const ParamSchema &param, Opset opset) {
+  SmallVector<StringRef> names;
+  for (StringRef entry : llvm::split(param.types, ' ')) {
+    auto [first, second] = entry.split(':');
+    if (second.empty() || parseOpset(first) <= opset)
+      names.push_back(second.empty() ? first : second);
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+/// What `value` should have been, if it does not suit `param`.
+std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
+                                        Opset opset) {
+  switch (param.kind) {
+  case ParamKind::Any:
+    return std::nullopt;
+  case ParamKind::List:
+    return isa<ListType>(value.getType())
+               ? std::nullopt
+               : std::optional<std::string>("a list");
+  case ParamKind::State:
+    return isa<StateType>(value.getType())
+               ? std::nullopt
+               : std::optional<std::string>("a state");
+  default:
+    break;
+  }
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (!type)
+    return "a tensor";
+  // A later opset may take any element type.
+  bool isFuture = opset == Opset::Future && param.kind == ParamKind::Tensor &&
+                  toDType(type);
+  if (!isFuture && !param.accepts(type.getElementType(), opset))
+    return fmt::format("elements of {} in {}", acceptedTypes(param, opset),
+                       nameOf(opset));
+  bool isScalar = llvm::is_contained(
+      {ParamKind::Int, ParamKind::Float, ParamKind::Bool, ParamKind::String},
+      param.kind);
+  if (isScalar && !llvm::all_of(type.getShape(),
+                                [](int64_t extent) { return extent == 1; }))
+    return "a single value";
+  if (param.constant && !isConstant(value) && !value.getDefiningOp<OpaqueOp>())
+    return "a constant";
+  return std::nullopt;
+}
+
+LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
+  Opset opset = opsetOf(op);
+  if (opset < schema.opsets.front())
+    return emitOpError(op, fmt::format("is not in {}; it needs {} or later",
+                                       nameOf(opset),
+                                       nameOf(schema.opsets.front())));
+
+  SmallVector<std::pair<const ParamSchema *, Value>, 4> variables;
+  SmallVector<Argument> arguments = getArguments(op);
+  for (const Argument &argument : arguments) {
+    const ParamSchema &param = *schema.find(argument.name);
+    if (!param.existsIn(opset))
+      return emitOpError(op, fmt::format("has no parameter '{}' in {}",
+                                         param.name, nameOf(opset)));
+    for (Value value : argument.values) {
+      if (std::optional<std::string> expected =
+              findMismatch(param, value, opset))
+        return emitOpError(op, fmt::format("{} is {}; expected {}", param.name,
+                                           describe(value), *expected));
+      if (param.typeVariable.empty())
+        continue;
+      auto *first = llvm::find_if(variables, [&](auto bound) {
+        return bound.first->typeVariable == param.typeVariable;
+      });
+      if (first == variables.end())
+        variables.emplace_back(&param, value);
+      else if (elementTypeOf(first->second) != elementTypeOf(value))
+        return emitOpError(
+            op, fmt::format("{} is {}; expected the element type of {}, {}",
+                            param.name, describe(value), first->first->name,
+                            describe(first->second)));
+    }
+  }
+  for (const ParamSchema &param : schema.params)
+    if (param.variadic && !param.optional &&
+        getArgument(op, param.name).empty())
+      return emitOpError(
+          op,
+          fmt::format("{} is empty; expected at least one value", param.name));
+  return success();
+}
+
+/// Whether some value could have both types.
+bool areCompatible(Type declared, Type inferred) {
+  if (declared == inferred)
+    return true;
+  if (auto list = dyn_cast<ListType>(declared)) {
+    // Lists grow, so their declared lengths promise nothing.
+    auto other = dyn_cast<ListType>(inferred);
+    return other &&
+           areCompatible(list.getElementType(), other.getElementType());
+  }
+  auto left = dyn_cast<RankedTensorType>(declared);
+  auto right = dyn_cast<RankedTensorType>(inferred);
+  return left && right && left.getElementType() == right.getElementType() &&
+         succeeded(verifyCompatibleShape(left, right));
+}
+
+} // namespace
+
+LogicalResult verifyAgainstSchema(Operation *op) {
+  auto known = cast<MILOp>(op);
+  if (failed(verifyOperands(op, known.getSchema())))
+    return failure();
+  TypeInference infer(op);
+  if (failed(known.inferTypes(infer)))
+    return emitOpError(op, infer.getMessage());
+  if (infer.getTypes().size() != op->getNumResults())
+    return emitOpError(op, fmt::format("has {} results; expected {}",
+                                       op->getNumResults(),
+                                       infer.getTypes().size()));
+  for (auto [declared, inferred] :
+       llvm::zip(op->getResultTypes(), infer.getTypes()))
+    if (!areCompatible(declared, inferred))
+      return emitOpError(
+          op,
+          fmt::format(
+              "the result is declared as {}; expected {} from its arguments",
+              spell(declared), spell(inferred)));
+  return success();
+}
+
+} // namespace mil
