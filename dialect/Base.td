@@ -91,8 +91,8 @@ class Data<string name, string types, string var = "", bit optional = 0,
                 var, since, until>;
 
 // An operand of any type, lists included.
-class Any<string name, bit variadic = 0>
-    : MIL_Param<name, "Any", "", "", "", 0, variadic, 0, "", "ios15", "">;
+class Any<string name, bit variadic = 0, bit optional = 0>
+    : MIL_Param<name, "Any", "", "", "", optional, variadic, 0, "", "ios15", "">;
 class List<string name>
     : MIL_Param<name, "List", "", "", "", 0, 0, 0, "", "ios15", "">;
 class State<string name>
