@@ -1,0 +1,40 @@
+//===- InnerValues.h - Making a function's inner values outputs -----------===//
+
+#ifndef MIL_LIB_ENGINE_INNERVALUES_H
+#define MIL_LIB_ENGINE_INNERVALUES_H
+
+#include "dialect/Ops.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/GlobPattern.h"
+#include "llvm/Support/Regex.h"
+
+namespace mil {
+
+/// Each pattern matches whole names. It is a regular expression if it has any
+/// of `.^$+|(\`, and otherwise a glob.
+class NamePatterns {
+public:
+  /// A pattern that does not parse matches nothing.
+  explicit NamePatterns(llvm::ArrayRef<std::string> patterns);
+
+  bool matches(llvm::StringRef name) const;
+  bool spells(llvm::StringRef name) const { return names.contains(name); }
+
+private:
+  llvm::StringSet<> names;
+  std::vector<llvm::GlobPattern> globs;
+  std::vector<llvm::Regex> expressions;
+};
+
+/// The named tensors that ops of the function's own block define, in order.
+llvm::SmallVector<mlir::Value> innerValues(mlir::func::FuncOp function);
+
+/// Adds those that match to the results, unless one has that name, and gives
+/// the names of all that match. A constant must be spelled out.
+std::vector<std::string> exposeValues(mlir::func::FuncOp function,
+                                      const NamePatterns &patterns);
+
+} // namespace mil
+
+#endif // MIL_LIB_ENGINE_INNERVALUES_H

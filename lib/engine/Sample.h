@@ -1,0 +1,38 @@
+//===- Sample.h - The arrays of one call, and timing it -------------------===//
+
+#ifndef MIL_LIB_ENGINE_SAMPLE_H
+#define MIL_LIB_ENGINE_SAMPLE_H
+
+#include "lib/engine/Engine.h"
+
+namespace mil {
+
+struct Sample {
+  TensorMap inputs;
+  /// The states' values before the call; the others start as zeros.
+  TensorMap states;
+};
+
+/// Picks from `arrays` what the engine takes, converted to its types.
+absl::StatusOr<Sample> makeSample(const Engine &engine,
+                                  const TensorMap &arrays);
+
+/// The outputs of one call, with the final states.
+absl::StatusOr<TensorMap> runSample(const Engine &engine, const Sample &sample);
+
+struct Benchmark {
+  /// Each call's time, in order.
+  std::vector<double> milliseconds;
+  double medianMilliseconds = 0;
+  double minMilliseconds = 0;
+  /// As from `runSample`.
+  TensorMap outputs;
+};
+
+/// Times `calls` calls after one to warm up, each from the sample's state.
+absl::StatusOr<Benchmark> benchmark(const Engine &engine, const Sample &sample,
+                                    unsigned calls);
+
+} // namespace mil
+
+#endif // MIL_LIB_ENGINE_SAMPLE_H

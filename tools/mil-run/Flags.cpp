@@ -1,0 +1,132 @@
+//===- Flags.cpp - The command line of mil-run ----------------------------===//
+
+#include "tools/mil-run/Flags.h"
+
+#include "lib/support/Status.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+
+namespace cl = llvm::cl;
+
+namespace mil {
+namespace {
+
+cl::OptionCategory running("Running");
+cl::OptionCategory arrays("Inputs and outputs");
+cl::OptionCategory checking("Measuring and checking");
+
+cl::list<std::string> models(cl::Positional, cl::OneOrMore,
+                             cl::desc("<model, or its parts in order>"),
+                             cl::cat(running));
+cl::opt<std::string>
+    function("function", cl::value_desc("name"),
+             cl::desc("The function to run (default: the model's own choice)"),
+             cl::cat(running));
+cl::opt<Backend> backend(
+    "engine", cl::desc("What runs the model"), cl::init(Backend::Jit),
+    cl::values(clEnumValN(Backend::Jit, "jit", "Compiled kernels (default)"),
+               clEnumValN(Backend::Reference, "reference",
+                          "Plain loops, which define each op")),
+    cl::cat(running));
+cl::opt<Precision> precision(
+    "precision", cl::desc("The arithmetic for fp16 values"),
+    cl::init(Precision::Fp32),
+    cl::values(clEnumValN(Precision::Fp32, "fp32",
+                          "Keep them in fp32 (default)"),
+               clEnumValN(Precision::Fp16, "fp16",
+                          "Round each op's result, overflow included"),
+               clEnumValN(Precision::Fast, "fast",
+                          "The CPU's quickest, with about the error of fp16")),
+    cl::cat(running));
+cl::opt<unsigned> threads("threads", cl::value_desc("N"),
+                          cl::desc("Threads for the JIT (default: one a core)"),
+                          cl::cat(running));
+cl::opt<std::string> cpu("cpu", cl::value_desc("name"),
+                         cl::desc("Compile for this CPU, such as x86-64-v3"),
+                         cl::cat(running));
+cl::opt<bool>
+    randomWeights("random-weights",
+                  cl::desc("Make up the weights whose file is absent"),
+                  cl::cat(running));
+cl::opt<uint64_t> seed("seed", cl::value_desc("N"),
+                       cl::desc("The seed of random inputs and weights"),
+                       cl::cat(running));
+
+cl::list<std::string> samples("inputs", cl::value_desc("in.npz"),
+                              cl::desc("Inputs and initial states, by name"),
+                              cl::cat(arrays));
+cl::list<std::string>
+    inputs("input", cl::value_desc("name=file"),
+           cl::desc("One input, from an .npy, PNG or JPEG file"),
+           cl::cat(arrays));
+cl::opt<bool> randomInputs("random-inputs",
+                           cl::desc("Make up the inputs that are not given"),
+                           cl::cat(arrays));
+cl::opt<std::string> outputs(
+    "outputs", cl::value_desc("out.npz"),
+    cl::desc("Write the outputs and final states, in place of a summary"),
+    cl::cat(arrays));
+cl::list<std::string>
+    dump("dump", cl::value_desc("pattern"), cl::CommaSeparated,
+         cl::desc("Add the inner values that match to the outputs"),
+         cl::cat(arrays));
+
+cl::opt<unsigned> benchmark("benchmark", cl::value_desc("N"),
+                            cl::desc("Time N calls after a warm-up"),
+                            cl::cat(checking));
+cl::opt<std::string> report("report", cl::value_desc("r.json"),
+                            cl::desc("Write times and findings as JSON"),
+                            cl::cat(checking));
+
+/// Commas separate files, unless they are part of one file's name.
+std::vector<std::string> splitFiles(llvm::ArrayRef<std::string> lists) {
+  std::vector<std::string> files;
+  for (const std::string &list : lists) {
+    if (std::error_code ignored; std::filesystem::exists(list, ignored))
+      files.push_back(list);
+    else
+      for (llvm::StringRef file : llvm::split(list, ','))
+        files.push_back(file.str());
+  }
+  return files;
+}
+
+} // namespace
+
+absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
+  cl::HideUnrelatedOptions({&running, &arrays, &checking});
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Runs a Core ML program on the CPU\n");
+
+  Flags flags{.models = {models.begin(), models.end()},
+              .engine = {.function = function,
+                         .backend = backend,
+                         .jit = {precision, threads, cpu},
+                         .dump = dump},
+              .samples = splitFiles(samples),
+              .randomInputs = randomInputs,
+              .seed = seed,
+              .outputs = outputs,
+              .report = report,
+              .benchmark = benchmark};
+  if (randomWeights)
+    flags.engine.randomWeights = flags.seed;
+  for (llvm::StringRef input : inputs) {
+    auto [name, file] = input.split('=');
+    if (name.empty() || file.empty())
+      return invalid("--input is '{}'; expected NAME=FILE", input);
+    flags.inputs.emplace_back(name.str(), file.str());
+  }
+  constexpr unsigned maxThreads = 1024;
+  if (threads > maxThreads)
+    return invalid("--threads is {}; expected at most {}", threads.getValue(),
+                   maxThreads);
+  if (benchmark.getNumOccurrences() && benchmark == 0)
+    return invalid("--benchmark is 0; expected at least 1 call");
+  if (flags.samples.size() > 1)
+    return invalid("--inputs names {} files; expected one",
+                   flags.samples.size());
+  return flags;
+}
+
+} // namespace mil
