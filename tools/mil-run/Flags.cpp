@@ -11,6 +11,13 @@ namespace cl = llvm::cl;
 namespace mil {
 namespace {
 
+/// Frees a name that libLLVM has given to one of its own options.
+llvm::StringRef reclaim(llvm::StringRef name) {
+  if (cl::Option *theirs = cl::getRegisteredOptions().lookup(name))
+    theirs->removeArgument();
+  return name;
+}
+
 cl::OptionCategory running("Running");
 cl::OptionCategory arrays("Inputs and outputs");
 cl::OptionCategory checking("Measuring and checking");
@@ -38,7 +45,7 @@ cl::opt<Precision> precision(
                clEnumValN(Precision::Fast, "fast",
                           "The CPU's quickest, with about the error of fp16")),
     cl::cat(running));
-cl::opt<unsigned> threads("threads", cl::value_desc("N"),
+cl::opt<unsigned> threads(reclaim("threads"), cl::value_desc("N"),
                           cl::desc("Threads for the JIT (default: one a core)"),
                           cl::cat(running));
 cl::opt<std::string> cpu("cpu", cl::value_desc("name"),
