@@ -19,3 +19,7 @@ mil_component(mil-analysis analysis MLIR)
 mil_component(mil-transforms transforms MLIR)
 mil_component(mil-lowering lowering MLIR)
 mil_component(mil-codegen codegen MLIR)
+
+add_library(mil-passes OBJECT Passes.cpp)
+mil_use_mlir(mil-passes)
+set_property(GLOBAL APPEND PROPERTY MIL_COMPONENTS mil-passes)

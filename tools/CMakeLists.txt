@@ -1,4 +1,5 @@
 mil_component(mil-tool-support common MLIR)
+target_compile_definitions(mil-tool-support PRIVATE MIL_VERSION="${PROJECT_VERSION}")
 
 foreach(tool mil-opt mil-run mil-translate)
   file(GLOB sources CONFIGURE_DEPENDS ${tool}/*.cpp)

@@ -25,6 +25,10 @@ struct BlobRef {
   uint64_t offset = 0;
 };
 
+/// Starts the path of a weight from `WeightStore::add`, which is in no model's
+/// folder yet.
+constexpr std::string_view unsavedWeightPrefix = "@unsaved/";
+
 class WeightStore {
 public:
   WeightStore();

@@ -1,0 +1,218 @@
+//===- WeightStore.cpp - The weight files of one program ------------------===//
+
+#include "lib/weights/WeightStore.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "lib/support/Status.h"
+#include "lib/weights/BlobFormat.h"
+#include "lib/weights/BlobReader.h"
+#include "lib/weights/FileAccess.h"
+
+#include <cstdlib>
+#include <fcntl.h>
+#include <map>
+#include <mutex>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace fs = std::filesystem;
+
+namespace mil {
+
+/// Smaller new weights stay in memory, as a process has only so many mappings.
+static constexpr int64_t smallestScratchWeight = int64_t{64} << 10;
+
+static std::string_view contentsOf(const Tensor &tensor) {
+  return {reinterpret_cast<const char *>(tensor.bytes()),
+          static_cast<size_t>(tensor.byteSize())};
+}
+
+/// `a/b` for `a/./b/`.
+static fs::path normalized(const fs::path &path) {
+  return (path / "").lexically_normal().parent_path();
+}
+
+struct WeightStore::Impl {
+  ~Impl() {
+    if (scratch >= 0)
+      close(scratch);
+  }
+
+  absl::StatusOr<fs::path> locate(std::string_view path) const;
+  absl::StatusOr<BlobReader> open(const fs::path &file);
+  absl::StatusOr<std::shared_ptr<Mapping>>
+  map(int descriptor, std::string_view name, uint64_t offset, uint64_t size);
+  absl::StatusOr<Tensor> keep(const Tensor &tensor);
+
+  std::mutex mutex;
+  /// Empty until there is a root.
+  fs::path boundary;
+  /// `@model_path`, from `boundary`.
+  fs::path folder;
+  /// By the path as the program spells it.
+  std::map<std::string, BlobReader, std::less<>> files;
+  std::map<std::string, Tensor, std::less<>> added;
+  std::map<const std::byte *, std::shared_ptr<Mapping>, std::greater<>>
+      mappings;
+  int scratch = -1;
+  uint64_t scratchEnd = 0;
+};
+
+// The check is on the path's text. Links may lead anywhere, as they do in
+// Hugging Face's cache, and the reader makes sure that they lead to weights.
+absl::StatusOr<fs::path>
+WeightStore::Impl::locate(std::string_view path) const {
+  constexpr std::string_view prefix = "@model_path/";
+  fs::path relative = path.starts_with(prefix)
+                          ? fs::path(path.substr(prefix.size())).relative_path()
+                          : fs::path(path);
+  fs::path inside = (folder / relative).lexically_normal();
+  if (path.find('\0') != std::string_view::npos)
+    return invalid("a weight path has a NUL character");
+  if (inside.is_absolute() || (!inside.empty() && *inside.begin() == ".."))
+    return invalid("the weight path '{}' leaves the model's folder", path);
+  return boundary / inside;
+}
+
+absl::StatusOr<std::shared_ptr<Mapping>>
+WeightStore::Impl::map(int descriptor, std::string_view name, uint64_t offset,
+                       uint64_t size) {
+  auto mapping = Mapping::create(descriptor, name, offset, size);
+  if (mapping.ok())
+    mappings.emplace((*mapping)->bytes().data(), *mapping);
+  return mapping;
+}
+
+absl::StatusOr<BlobReader> WeightStore::Impl::open(const fs::path &file) {
+  const std::string &name = file.native();
+  struct stat info;
+  bool found = !boundary.empty() && stat(name.c_str(), &info) == 0;
+  if (!found && (boundary.empty() || errno == ENOENT))
+    return absl::NotFoundError(
+        fmt::format("the weight file '{}' is missing", name));
+  if (!found)
+    return systemError("read", name);
+  // Merely opening a pipe or a device can block or have effects.
+  if (!S_ISREG(info.st_mode))
+    return invalid("'{}' is not a weight file: it is not a regular file", name);
+  if (info.st_size == 0)
+    return BlobReader::create(name, {}, nullptr);
+
+  int descriptor = ::open(name.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    return systemError("read", name);
+  absl::Cleanup closer = [&] { close(descriptor); };
+  auto mapping = map(descriptor, name, 0, info.st_size);
+  MIL_RETURN_IF_ERROR(mapping.status());
+  return BlobReader::create(name, (*mapping)->bytes(), *mapping);
+}
+
+absl::StatusOr<Tensor> WeightStore::Impl::keep(const Tensor &tensor) {
+  if (tensor.byteSize() < smallestScratchWeight)
+    return tensor.clone();
+
+  const char *temporary = std::getenv("TMPDIR");
+  std::string name = fs::path(temporary && *temporary ? temporary : "/tmp") /
+                     "mil-weights-XXXXXX";
+  if (scratch < 0) {
+    scratch = mkostemp(name.data(), O_CLOEXEC);
+    if (scratch < 0)
+      return systemError("create", name);
+    // With no name, the file goes when the process does, however that ends.
+    unlink(name.c_str());
+  }
+  uint64_t offset = alignOffset(scratchEnd, pageSize());
+  MIL_RETURN_IF_ERROR(
+      writeAt(scratch, name, offset, tensor.bytes(), tensor.byteSize()));
+  scratchEnd = offset + tensor.byteSize();
+  auto mapping = map(scratch, name, offset, tensor.byteSize());
+  MIL_RETURN_IF_ERROR(mapping.status());
+  return Tensor::view(tensor.dtype(), tensor.shape(),
+                      (*mapping)->bytes().data(), *mapping);
+}
+
+WeightStore::WeightStore() : impl(std::make_unique<Impl>()) {}
+WeightStore::~WeightStore() = default;
+
+void WeightStore::setRoot(const fs::path &folder, const fs::path &boundary) {
+  auto absolute = [](const fs::path &path) {
+    std::error_code ignored;
+    return fs::absolute(path.empty() ? "." : path, ignored);
+  };
+  std::lock_guard lock(impl->mutex);
+  impl->boundary = absolute(boundary);
+  impl->folder = normalized(absolute(folder))
+                     .lexically_relative(normalized(impl->boundary));
+  impl->files.clear();
+}
+
+absl::StatusOr<fs::path> WeightStore::locate(std::string_view path) const {
+  std::lock_guard lock(impl->mutex);
+  return impl->locate(path);
+}
+
+bool WeightStore::hasFile(std::string_view path) const {
+  std::lock_guard lock(impl->mutex);
+  if (impl->files.contains(path) || impl->added.contains(path))
+    return true;
+  absl::StatusOr<fs::path> file = impl->locate(path);
+  std::error_code ignored;
+  return !file.ok() || (!impl->boundary.empty() && fs::exists(*file, ignored));
+}
+
+absl::StatusOr<Tensor> WeightStore::read(std::string_view path, uint64_t offset,
+                                         DType type, Shape shape) {
+  std::lock_guard lock(impl->mutex);
+  if (auto added = impl->added.find(path); added != impl->added.end()) {
+    const Tensor &tensor = added->second;
+    if (tensor.dtype() != type || tensor.size() != elementCount(shape))
+      return invalid("'{}' holds {}; expected {} elements of {}", path,
+                     tensor.typeName(), elementCount(shape), nameOf(type));
+    return tensor.reshaped(std::move(shape));
+  }
+
+  auto file = impl->files.find(path);
+  if (file == impl->files.end()) {
+    absl::StatusOr<fs::path> location = impl->locate(path);
+    MIL_RETURN_IF_ERROR(location.status());
+    absl::StatusOr<BlobReader> reader = impl->open(*location);
+    MIL_RETURN_IF_ERROR(reader.status());
+    file = impl->files.emplace(path, *std::move(reader)).first;
+  }
+  return file->second.read(offset, type, std::move(shape));
+}
+
+// A new weight's path comes from its contents. Printed IR is then the same from
+// run to run, and a path that another run printed cannot name the wrong weight.
+absl::StatusOr<BlobRef> WeightStore::add(const Tensor &tensor) {
+  if (!toBlobCode(tensor.dtype()))
+    return invalid("a weight file cannot hold {} elements",
+                   nameOf(tensor.dtype()));
+  size_t hash = std::hash<std::string_view>()(contentsOf(tensor));
+
+  std::lock_guard lock(impl->mutex);
+  for (;; ++hash) {
+    BlobRef ref{fmt::format("{}{}-{}-{:016x}", unsavedWeightPrefix,
+                            nameOf(tensor.dtype()), tensor.size(), hash),
+                sizeof(BlobHeader)};
+    auto known = impl->added.find(ref.path);
+    if (known == impl->added.end()) {
+      absl::StatusOr<Tensor> kept = impl->keep(tensor);
+      MIL_RETURN_IF_ERROR(kept.status());
+      impl->added.emplace(ref.path, *std::move(kept));
+      return ref;
+    }
+    if (contentsOf(known->second) == contentsOf(tensor))
+      return ref;
+  }
+}
+
+void WeightStore::release(const Tensor &tensor) {
+  std::lock_guard lock(impl->mutex);
+  auto mapping = impl->mappings.lower_bound(tensor.bytes());
+  if (mapping != impl->mappings.end())
+    mapping->second->release(
+        {tensor.bytes(), static_cast<size_t>(tensor.byteSize())});
+}
+
+} // namespace mil

@@ -1,0 +1,62 @@
+//===- Output.cpp - Where a tool's resulting model goes -------------------===//
+
+#include "tools/common/Output.h"
+
+#include "lib/weights/WeightStore.h"
+#include "tools/common/CommandLine.h"
+
+using namespace mlir;
+
+namespace mil {
+
+static bool hasUnsavedWeights(ModuleOp program) {
+  auto stopAtUnsaved = [](ConstOp constant) {
+    auto blob = dyn_cast<BlobAttr>(constant.getVal());
+    return blob && blob.getPath().getValue().starts_with(unsavedWeightPrefix)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return program.walk(stopAtUnsaved).wasInterrupted();
+}
+
+static void printBriefly(Model &model, raw_ostream &os) {
+  std::vector<ModuleOp> programs = model.programs();
+  if (llvm::any_of(programs, hasUnsavedWeights))
+    reportWarning(
+        "the text refers to new weights, which only saving with -o keeps");
+  llvm::interleave(
+      programs, os, [&](ModuleOp program) { program->print(os); },
+      "// -----\n");
+}
+
+LogicalResult printModel(Model &model, PrintFormat format) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  if (format == PrintFormat::BriefMLIR)
+    printBriefly(model, os);
+  else if (failed(model.print(os, format == PrintFormat::MIL
+                                      ? TextFormat::Mil
+                                      : TextFormat::Mlir)))
+    return failure();
+  // MIL has no final newline, which only a terminal misses.
+  if (llvm::outs().is_displayed() && !text.ends_with('\n'))
+    text += '\n';
+  llvm::outs() << text;
+  return success();
+}
+
+LogicalResult writeModel(Model &model, StringRef path, PrintFormat format) {
+  return path == "-" ? printModel(model, format) : model.save(path.str());
+}
+
+LogicalResult checkExtension(StringRef path, StringRef flag,
+                             StringRef extension) {
+  if (path == "-" || path.ends_with(extension))
+    return success();
+  return reportError(
+      fmt::format("{} writes {} text, but -o names '{}'; without {}, the "
+                  "extension of -o chooses the format",
+                  flag, extension, path, flag));
+}
+
+} // namespace mil

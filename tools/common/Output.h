@@ -1,0 +1,32 @@
+//===- Output.h - Where a tool's resulting model goes ---------------------===//
+
+#ifndef MIL_TOOLS_COMMON_OUTPUT_H
+#define MIL_TOOLS_COMMON_OUTPUT_H
+
+#include "lib/model/Model.h"
+
+namespace mil {
+
+enum class PrintFormat : uint8_t {
+  MIL,
+  /// With locations, which hold the names and the source lines.
+  MLIR,
+  /// Without locations, unless `--mlir-print-debuginfo` asks for them.
+  BriefMLIR,
+};
+
+/// Prints the model's text alone. Prints nothing if it fails.
+mlir::LogicalResult printModel(Model &model, PrintFormat format);
+
+/// Prints to standard output if `path` is `-`. Otherwise saves the
+/// model in the container that `path` names.
+mlir::LogicalResult writeModel(Model &model, llvm::StringRef path,
+                               PrintFormat format);
+
+/// Refuses a `path` whose extension contradicts the format that `flag` chose.
+mlir::LogicalResult checkExtension(llvm::StringRef path, llvm::StringRef flag,
+                                   llvm::StringRef extension);
+
+} // namespace mil
+
+#endif // MIL_TOOLS_COMMON_OUTPUT_H

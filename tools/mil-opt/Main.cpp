@@ -1,0 +1,111 @@
+//===- Main.cpp - Runs passes on a model ----------------------------------===//
+
+#include "mlir/IR/AsmState.h"
+#include "mlir/InitAllPasses.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Support/Timing.h"
+#include "passes/Passes.h"
+#include "tools/common/CommandLine.h"
+#include "tools/common/Output.h"
+#include "tools/mil-opt/Plugins.h"
+#include "tools/mil-opt/TestCases.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace mil;
+using namespace mlir;
+namespace cl = llvm::cl;
+
+static cl::opt<std::string> input(cl::Positional, cl::desc("<model>"),
+                                  cl::init("-"), cl::cat(toolCategory()));
+static cl::opt<std::string>
+    output("o", cl::desc("Save as .mil, .mlir, .mlmodelc or .mlpackage"),
+           cl::value_desc("path"), cl::init("-"), cl::cat(toolCategory()));
+static cl::opt<bool> toMIL("export-mil", cl::desc("Print MIL in place of MLIR"),
+                           cl::cat(toolCategory()));
+static cl::opt<bool> splitInput(
+    "split-input-file",
+    cl::desc("Take each part between lines of // ----- as a program"),
+    cl::cat(toolCategory()));
+static cl::opt<bool>
+    verifyDiagnostics("verify-diagnostics",
+                      cl::desc("Compare diagnostics with expected-* comments"),
+                      cl::cat(toolCategory()));
+static cl::opt<bool>
+    verifyEach("verify-each", cl::desc("Verify after each pass (default true)"),
+               cl::init(true), cl::cat(toolCategory()));
+
+static LogicalResult runPasses(ModuleOp program,
+                               const PassPipelineCLParser &pipeline,
+                               TimingScope &timing) {
+  auto passes = PassManager::on<ModuleOp>(program.getContext(),
+                                          PassManager::Nesting::Implicit);
+  passes.enableVerifier(verifyEach);
+  if (failed(applyPassManagerCLOptions(passes)) ||
+      failed(pipeline.addToPipeline(passes, reportError)))
+    return failure();
+  passes.enableTiming(timing);
+  return passes.run(program);
+}
+
+static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
+  if (toMIL && failed(checkExtension(output, "--export-mil", ".mil")))
+    return failure();
+  PrintFormat format = toMIL ? PrintFormat::MIL : PrintFormat::BriefMLIR;
+  DialectRegistry dialects;
+  registerDialects(dialects);
+  DefaultTimingManager timer;
+  applyDefaultTimingManagerCLOptions(timer);
+  TimingScope timing = timer.getRootScope();
+  auto transform = [&](ModuleOp program) {
+    return runPasses(program, pipeline, timing);
+  };
+
+  if (splitInput || verifyDiagnostics) {
+    if (output != "-")
+      return reportError(
+          "--split-input-file and --verify-diagnostics print; they take no -o");
+    return runTestCases(input, {splitInput, verifyDiagnostics, format},
+                        dialects, transform);
+  }
+
+  TimingScope loading = timing.nest("Load");
+  std::unique_ptr<Model> model =
+      Model::load(input.getValue(), {.dialects = &dialects});
+  loading.stop();
+  if (!model)
+    return failure();
+  for (ModuleOp program : model->programs())
+    if (failed(transform(program)))
+      return failure();
+  TimingScope writing = timing.nest("Output");
+  return writeModel(*model, output, format);
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  mil::registerPasses();
+  if (failed(loadPassPlugins(argc, argv)))
+    return exitCode(failure());
+  registerAsmPrinterCLOptions();
+  registerMLIRContextCLOptions();
+  registerPassManagerCLOptions();
+  registerDefaultTimingManagerCLOptions();
+  PassPipelineCLParser pipeline("", "Passes, which run in the order given");
+  parseCommandLine(
+      argc, argv,
+      "Runs passes on a Core ML program: .mil, .mlir, .mlmodelc or "
+      ".mlpackage.\n"
+      "With no model, or with -, reads MIL or MLIR text from standard input.\n"
+      "With no -o, prints MLIR.\n",
+      // All the passes are one option, which any of them names.
+      {"canonicalize", "pass-pipeline", "mlir-timing",
+       "mlir-print-ir-after-all", "mlir-print-debuginfo",
+       "mlir-pass-statistics"});
+  // A textual pipeline may name any upstream pass; as flags they would bury
+  // ours.
+  if (cl::getRegisteredOptions().lookup("pass-pipeline")->getNumOccurrences() !=
+      0)
+    registerAllPasses();
+  return exitCode(optimize(pipeline));
+}
