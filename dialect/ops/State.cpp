@@ -1,5 +1,6 @@
 //===- State.cpp - Values kept between calls ------------------------------===//
 
+#include "dialect/ops/Checks.h"
 #include "dialect/ops/Families.h"
 
 #define GET_OP_CLASSES
@@ -8,6 +9,17 @@
 using namespace mlir;
 
 namespace mil {
+
+LogicalResult ReadStateOp::inferTypes(TypeInference &infer) {
+  return infer.result(tensorTypeOf(getInput()));
+}
+
+LogicalResult WriteStateOp::inferTypes(TypeInference &infer) {
+  Type held = tensorTypeOf(getInput());
+  return joinTypes(getData().getType(), held)
+             ? success()
+             : mismatch(infer, "data", spell(held));
+}
 
 void registerStateOps(MILDialect &dialect) {
   registerOps<
