@@ -40,7 +40,9 @@ function(mil_component name folder)
     mil_use_mlir(${name})
   endif()
   if(ARG_NUMERIC AND NOT CMAKE_BUILD_TYPE)
-    target_compile_options(${name} PRIVATE -O2)
+    # A precompiled header fixes the optimisation level, but not the passes.
+    target_compile_options(${name} PRIVATE
+      "$<IF:$<BOOL:${ARG_MLIR}>,-ftree-vectorize;-funroll-loops,-O2>")
   endif()
   set_property(GLOBAL APPEND PROPERTY MIL_COMPONENTS ${name})
 endfunction()
