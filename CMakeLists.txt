@@ -13,6 +13,7 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
 include(Components)
+include(Protobuf)
 
 add_subdirectory(dialect)
 add_subdirectory(lib)

@@ -12,7 +12,7 @@
 #define MIL_LIB_MODEL_MODEL_H
 
 #include "dialect/Ops.h"
-#include "lib/package/Interface.h"
+#include "lib/package/Description.h"
 
 #include <filesystem>
 #include <functional>
@@ -25,9 +25,6 @@ class SourceMgr;
 } // namespace llvm
 
 namespace mil {
-
-/// On the module of a model that names the function to run by default.
-constexpr llvm::StringLiteral defaultFunctionAttrName = "mil.default_function";
 
 enum class TextFormat : uint8_t { Mil, Mlir };
 
@@ -107,10 +104,6 @@ private:
   explicit Model(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl;
 };
-
-/// The function that the program names, or else `main`, or else the first; null
-/// if it has none.
-mlir::func::FuncOp defaultFunction(mlir::ModuleOp program);
 
 } // namespace mil
 

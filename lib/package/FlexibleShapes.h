@@ -15,6 +15,9 @@
 
 namespace mil {
 
+/// The key among the function's MIL attributes.
+constexpr llvm::StringLiteral flexibleShapesKey = "FlexibleShapeInformation";
+
 /// By input name. It lists only the flexible inputs.
 using FlexibleShapes = std::map<std::string, Shapes>;
 
@@ -26,6 +29,12 @@ FlexibleShapes getFlexibleShapes(mlir::func::FuncOp function);
 /// empty. The function must be in its module, whose version decides the keys.
 void setFlexibleShapes(mlir::func::FuncOp function,
                        const FlexibleShapes &shapes);
+
+/// Rewrites the attribute if a pass has changed the inputs that it speaks of.
+void pruneFlexibleShapes(mlir::func::FuncOp function);
+
+/// Whether a tensor with the extents `declared` can have each of the shapes.
+bool admits(llvm::ArrayRef<int64_t> declared, const Shapes &shapes);
 
 } // namespace mil
 

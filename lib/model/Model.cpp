@@ -1,0 +1,315 @@
+//===- Model.cpp - Opens or saves any container ---------------------------===//
+
+#include "lib/model/Model.h"
+
+#include "dialect/Constants.h"
+#include "dialect/Program.h"
+#include "lib/model/Blobs.h"
+#include "lib/model/CompiledFiles.h"
+#include "lib/model/Containers.h"
+#include "lib/model/Diagnostics.h"
+#include "lib/package/Codes.h"
+#include "lib/package/FlexibleShapes.h"
+#include "lib/weights/WeightStore.h"
+
+using namespace mlir;
+
+namespace mil {
+
+struct Model::Impl {
+  explicit Impl(const LoadOptions &options) {
+    if (options.dialects)
+      context.appendDialectRegistry(*options.dialects);
+    context.loadDialect<MILDialect>();
+    context.printOpOnDiagnostic(false);
+    raw_ostream *stream =
+        options.diagnostics ? options.diagnostics : &llvm::errs();
+    context.getDiagEngine().registerHandler(
+        [this, stream](Diagnostic &diagnostic) {
+          printDiagnostic(diagnostic, sources, *stream);
+        });
+  }
+
+  FailureOr<Specification> read(std::unique_ptr<llvm::MemoryBuffer> text,
+                                const fs::path &folder,
+                                const LoadOptions &options);
+  FailureOr<Specification> read(const fs::path &path,
+                                const LoadOptions &options);
+  /// Makes a model of what was read.
+  static std::unique_ptr<Model> finish(std::unique_ptr<Impl> impl,
+                                       FailureOr<Specification> read,
+                                       const LoadOptions &options);
+
+  llvm::SourceMgr sources;
+  // Passes are short and models are many, so threads would only cost time.
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  Specification model;
+};
+
+Model::Model(std::unique_ptr<Impl> impl) : impl(std::move(impl)) {}
+Model::~Model() = default;
+
+MLIRContext &Model::context() { return impl->context; }
+llvm::SourceMgr &Model::sourceMgr() { return impl->sources; }
+std::vector<ModuleOp> Model::programs() { return impl->model.programs(); }
+bool Model::isPipeline() const { return impl->model.isPipeline(); }
+
+static fs::path withoutTrailingSlash(const fs::path &path) {
+  return path.has_filename() || !path.has_relative_path() ? path
+                                                          : path.parent_path();
+}
+
+//===----------------------------------------------------------------------===//
+// Loading
+//===----------------------------------------------------------------------===//
+
+LogicalResult refuseKind(ModelKind kind, Location loc) {
+  std::string name = nameOf(kind);
+  if (StringRef(name).starts_with("neuralNetwork"))
+    return failAt(loc, "this is a neural network in Core ML's older format, "
+                       "not an ML program; "
+                       "convert its source with convert_to=\"mlprogram\"");
+  if (name == "serializedModel")
+    return failAt(loc, "this is an encrypted or otherwise sealed model, which "
+                       "only Core ML can open");
+  return failAt(loc, "this is a Core ML model of kind {}, not an ML program",
+                name);
+}
+
+FailureOr<Specification>
+Model::Impl::read(std::unique_ptr<llvm::MemoryBuffer> text,
+                  const fs::path &folder, const LoadOptions &options) {
+  const llvm::MemoryBuffer &buffer = *text;
+  sources.AddNewSourceBuffer(std::move(text), {});
+  if (options.onContext)
+    options.onContext(context, sources);
+  weightsOf(&context).setRoot(folder, folder);
+  return readText(buffer, options.format.value_or(guessFormat(buffer)),
+                  &context);
+}
+
+FailureOr<Specification> Model::Impl::read(const fs::path &path,
+                                           const LoadOptions &options) {
+  Location loc = fileLoc(&context, path);
+  if (path == "-" || (!isFolder(path) && path.extension() != ".mlmodel")) {
+    auto text = llvm::MemoryBuffer::getFileOrSTDIN(path.native());
+    if (!text)
+      return failAt(loc, "cannot read: {}", text.getError().message());
+    return read(std::move(*text), path.parent_path(), options);
+  }
+
+  if (options.onContext)
+    options.onContext(context, sources);
+  if (!isFolder(path))
+    return readModelFile(path, &context);
+  if (isPackage(path) || path.extension() == ".mlpackage")
+    return readPackage(path, &context);
+  if (isCompiledModel(path) || path.extension() == ".mlmodelc")
+    return readCompiledModel(path, sources, &context);
+  return failAt(loc, "the folder is not a model; expected it to hold model.mil "
+                     "or Manifest.json");
+}
+
+std::unique_ptr<Model> Model::Impl::finish(std::unique_ptr<Impl> impl,
+                                           FailureOr<Specification> read,
+                                           const LoadOptions &options) {
+  if (failed(read)) {
+    if (options.onFailure)
+      options.onFailure();
+    return nullptr;
+  }
+  impl->model = std::move(*read);
+  return std::unique_ptr<Model>(new Model(std::move(impl)));
+}
+
+std::unique_ptr<Model> Model::load(const fs::path &path,
+                                   const LoadOptions &options) {
+  auto impl = std::make_unique<Impl>(options);
+  FailureOr<Specification> read =
+      impl->read(withoutTrailingSlash(path), options);
+  return Impl::finish(std::move(impl), std::move(read), options);
+}
+
+std::unique_ptr<Model> Model::load(std::unique_ptr<llvm::MemoryBuffer> text,
+                                   const fs::path &folder,
+                                   const LoadOptions &options) {
+  auto impl = std::make_unique<Impl>(options);
+  FailureOr<Specification> read = impl->read(std::move(text), folder, options);
+  return Impl::finish(std::move(impl), std::move(read), options);
+}
+
+//===----------------------------------------------------------------------===//
+// The interface
+//===----------------------------------------------------------------------===//
+
+static Specification reconciled(Specification model) {
+  reconcile(model);
+  return model;
+}
+
+/// The program's own entry in the model or, for a module that was made from
+/// one, the model if that is a single program.
+static Specification specificationFor(Specification model, ModuleOp program) {
+  Specification found = model.program() ? model : Specification();
+  model.walk([&](const Specification &stage) {
+    if (stage.program() == program)
+      found = stage;
+  });
+  return found;
+}
+
+std::vector<Stage> Model::stages() {
+  std::vector<Stage> stages;
+  reconciled(impl->model).walk([&](const Specification &stage) {
+    if (!stage.isPipeline())
+      stages.push_back(
+          {.name = stage.name.empty() ? stageFolder(stages.size()) : stage.name,
+           .kind = nameOf(stage.kind),
+           .program = stage.program(),
+           .nms = nmsParametersOf(stage),
+           .interface = describedInterface(stage)});
+  });
+  return stages;
+}
+
+Interface Model::interface() {
+  return describedInterface(reconciled(impl->model));
+}
+
+Interface Model::interfaceOf(func::FuncOp function) {
+  auto program = function->getParentOfType<ModuleOp>();
+  Specification model = specificationFor(impl->model, program);
+  if (model.program() != program)
+    model.setProgram(program.clone());
+  return describedInterface(reconciled(model), function.getName());
+}
+
+//===----------------------------------------------------------------------===//
+// Saving
+//===----------------------------------------------------------------------===//
+
+/// A copy for the writers to edit.
+static Specification copyForSaving(Specification model) {
+  model.walk([](Specification &stage) {
+    if (!stage.program())
+      return;
+    stage.setProgram(stage.program().clone());
+    for (auto function : stage.program().getOps<func::FuncOp>())
+      pruneFlexibleShapes(function);
+  });
+  return model;
+}
+
+/// Makes the description agree with the IR. Where that changes it, the text
+/// gains what Apple's compiler would have derived from it.
+static void prepareForCoreML(Specification &model) {
+  std::vector<Specification> before;
+  model.walk([&](const Specification &stage) { before.push_back(stage); });
+  reconcile(model);
+  const Specification *old = before.data();
+  model.walk([&](Specification &stage) {
+    bool changed = stage.description != old->description;
+    bool outgrewText = old->version != 0 &&
+                       textVersion(old->version) != textVersion(stage.version);
+    ++old;
+    ModuleOp program = stage.program();
+    if (!program)
+      return;
+    warnOfUnusableFeatures(program);
+    if (outgrewText) {
+      program->setAttr(
+          versionAttrName,
+          StringAttr::get(program.getContext(), textVersion(stage.version)));
+      for (auto function : program.getOps<func::FuncOp>())
+        setFlexibleShapes(function, getFlexibleShapes(function));
+    }
+    if (changed)
+      adoptFlexibleShapes(stage);
+  });
+}
+
+static LogicalResult checkReplaceable(const fs::path &target, bool isBundle,
+                                      Location loc) {
+  std::error_code ignored;
+  if (!isPresent(target))
+    return success();
+  if (!isBundle)
+    return fs::is_regular_file(target, ignored)
+               ? success()
+               : failAt(loc, "will not replace what is not a file");
+  if (isFolder(target) && (isCompiledModel(target) || isPackage(target) ||
+                           fs::is_empty(target, ignored)))
+    return success();
+  return failAt(loc, "will not replace a {} that is not a model",
+                isFolder(target) ? "folder" : "file");
+}
+
+static LogicalResult checkLinks(Specification &model, Location loc) {
+  bool complete = true;
+  model.walk([&](const Specification &stage) {
+    // A stage of another kind is nothing but its files.
+    bool needed = !stage.program() && !stage.isPipeline();
+    for (const std::string &link : stage.refusedLinks) {
+      complete &= !needed;
+      (needed ? emitError(loc) : emitWarning(loc))
+          << fmt::format("'{}' is not copied: it is not a regular file inside "
+                         "the model's folder",
+                         link);
+    }
+  });
+  return success(complete);
+}
+
+static LogicalResult saveAs(Specification model, const fs::path &path,
+                            MLIRContext *context) {
+  fs::path target = withoutTrailingSlash(path);
+  Location loc = fileLoc(context, target);
+  std::string extension = target.extension();
+  bool isBundle = extension == ".mlmodelc" || extension == ".mlpackage";
+  if (!isBundle && extension != ".mil" && extension != ".mlir") {
+    if (target == "/dev/null")
+      return success();
+    return failAt(
+        loc,
+        "cannot tell the format from the name; expected it to end in .mil, "
+        ".mlir, .mlmodelc or .mlpackage");
+  }
+  if (failed(checkReplaceable(target, isBundle, loc)) ||
+      (extension != ".mil" && failed(checkLinks(model, loc))))
+    return failure();
+  std::unique_ptr<Staging> staging = Staging::create(target, context);
+  if (!staging)
+    return failure();
+  if (!isBundle)
+    return writeText(model,
+                     extension == ".mil" ? TextFormat::Mil : TextFormat::Mlir,
+                     *staging);
+  prepareForCoreML(model);
+  return extension == ".mlmodelc" ? writeCompiledModel(model, *staging)
+                                  : writePackage(model, *staging);
+}
+
+LogicalResult Model::save(const fs::path &path) {
+  return saveAs(copyForSaving(impl->model), path, &impl->context);
+}
+
+LogicalResult Model::save(ModuleOp program, const fs::path &path) {
+  Specification model = specificationFor(impl->model, program);
+  model.name.clear();
+  model.setProgram(program.clone());
+  return saveAs(copyForSaving(std::move(model)), path, &impl->context);
+}
+
+LogicalResult Model::print(raw_ostream &stream, TextFormat format) {
+  Specification model = copyForSaving(impl->model);
+  for (ModuleOp program : model.programs())
+    if (failed(inlineUnsavedWeights(program)))
+      return failure();
+  FailureOr<std::string> text =
+      printText(model, format, UnknownLoc::get(&impl->context));
+  if (succeeded(text))
+    stream << *text;
+  return text;
+}
+
+} // namespace mil

@@ -1,0 +1,154 @@
+//===- Staging.cpp - Output that appears whole or not at all --------------===//
+
+#include "lib/model/Staging.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/xxhash.h"
+
+#include <cstdio>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+using namespace mlir;
+
+namespace mil {
+
+/// Removes a tree, read-only folders included, without following links.
+static void removeTree(const fs::path &path) {
+  std::error_code error;
+  if (fs::is_directory(fs::symlink_status(path, error))) {
+    fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, error);
+    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error))
+      removeTree(entry->path());
+  }
+  fs::remove(path, error);
+}
+
+static int openFolder(const fs::path &path) {
+  return open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/// The kernel drops a lock when its process dies, so a free one marks a folder
+/// that nobody will finish.
+static void removeAbandoned(const fs::path &parent, StringRef prefix) {
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!StringRef(entry->path().filename().native()).starts_with(prefix))
+      continue;
+    if (int lock = openFolder(entry->path()); lock >= 0) {
+      if (flock(lock, LOCK_EX | LOCK_NB) == 0)
+        removeTree(entry->path());
+      close(lock);
+    }
+  }
+}
+
+std::unique_ptr<Staging> Staging::create(const fs::path &target,
+                                         MLIRContext *context) {
+  Location loc = fileLoc(context, target);
+  fs::path parent = target.has_parent_path() ? target.parent_path() : ".";
+  // A hash, since the target's own name may be as long as names can be.
+  std::string prefix = fmt::format(
+      ".mil-partial-{:016x}-", llvm::xxh3_64bits(target.filename().native()));
+  removeAbandoned(parent, prefix);
+
+  while (true) {
+    std::string folder = parent / (prefix + "XXXXXX");
+    int lock = mkdtemp(folder.data()) ? openFolder(folder) : -1;
+    if (lock < 0) {
+      emitError(loc, fmt::format("cannot write in '{}': {}", parent.native(),
+                                 llvm::errnoAsErrorCode().message()));
+      return nullptr;
+    }
+    // Until it is locked, another save may take the folder for abandoned.
+    flock(lock, LOCK_EX);
+    if (isFolder(folder))
+      return std::unique_ptr<Staging>(new Staging(target, folder, lock, loc));
+    close(lock);
+  }
+}
+
+Staging::~Staging() {
+  removeTree(folder);
+  close(lock);
+}
+
+LogicalResult Staging::check(std::error_code error) const {
+  return error ? failAt(location, "cannot write: {}", error.message())
+               : success();
+}
+
+FailureOr<fs::path> Staging::prepare(const fs::path &staged) {
+  fs::path path = folder / staged;
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  if (failed(check(error)))
+    return failure();
+  return path;
+}
+
+LogicalResult Staging::write(const fs::path &staged, StringRef bytes) {
+  FailureOr<fs::path> path = prepare(staged);
+  if (failed(path))
+    return failure();
+  // A side file must never take the place of one that we wrote.
+  std::error_code error;
+  llvm::raw_fd_ostream stream(path->native(), error,
+                              llvm::sys::fs::CD_CreateNew);
+  if (error)
+    return check(error);
+  stream << bytes;
+  stream.close();
+  error = stream.error();
+  stream.clear_error();
+  return check(error);
+}
+
+LogicalResult Staging::write(const fs::path &staged, const SideFiles &files) {
+  return success(llvm::all_of(files, [&](const SideFiles::value_type &file) {
+    return succeeded(write(staged / file.first, file.second->getBuffer()));
+  }));
+}
+
+LogicalResult Staging::duplicate(const fs::path &staged, const fs::path &copy) {
+  std::error_code error;
+  fs::create_hard_link(folder / staged, folder / copy, error);
+  if (error)
+    fs::copy_file(folder / staged, folder / copy, error);
+  return check(error);
+}
+
+LogicalResult Staging::commit(const fs::path &staged, const fs::path &name) {
+  fs::path from = folder / staged;
+  fs::path to = destinationOf(name);
+  std::error_code error;
+  if (!isFolder(from) || !isPresent(to)) {
+    fs::rename(from, to, error);
+    return check(error);
+  }
+  // The old model lands in the staging folder, and goes with it.
+  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(),
+                RENAME_EXCHANGE) == 0)
+    return success();
+
+  // Some file systems cannot exchange. If we are killed between these renames,
+  // the old model survives under a name that no save removes.
+  fs::path old = to.native() + ".replaced" +
+                 folder.native().substr(folder.native().rfind('-'));
+  fs::rename(to, old, error);
+  if (error)
+    return check(error);
+  fs::rename(from, to, error);
+  std::error_code ignored;
+  if (error)
+    fs::rename(old, to, ignored);
+  else
+    removeTree(old);
+  return check(error);
+}
+
+} // namespace mil

@@ -1,0 +1,347 @@
+//===- Description.cpp - Keeps a description true to its IR ---------------===//
+
+#include "lib/package/Description.h"
+
+#include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "lib/package/Codes.h"
+#include "lib/package/Features.h"
+#include "lib/package/FlexibleShapes.h"
+#include "lib/package/Messages.h"
+#include "lib/package/Signatures.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace mil {
+
+static constexpr StringLiteral mainName = "main";
+
+func::FuncOp defaultFunction(ModuleOp program) {
+  if (auto name = program->getAttrOfType<StringAttr>(defaultFunctionAttrName))
+    if (auto function = program.lookupSymbol<func::FuncOp>(name))
+      return function;
+  if (auto function = program.lookupSymbol<func::FuncOp>(mainName))
+    return function;
+  auto functions = program.getOps<func::FuncOp>();
+  return functions.empty() ? nullptr : *functions.begin();
+}
+
+bool isDescription(StringRef bytes) {
+  proto::Description description;
+  return parseMessage(bytes, description);
+}
+
+std::string withMetadata(const std::string &description) {
+  if (parseChecked<proto::Description>(description).has_metadata())
+    return description;
+  proto::Description addition;
+  addition.mutable_metadata();
+  return description + addition.SerializeAsString();
+}
+
+proto::Description descriptionOf(const Specification &model) {
+  return parseChecked<proto::Description>(model.description.value_or(""));
+}
+
+/// A description has the fields of a signature, under other numbers.
+template <typename From, typename To>
+static void copySignature(const From &from, To &to) {
+  *to.mutable_inputs() = from.inputs();
+  *to.mutable_outputs() = from.outputs();
+  *to.mutable_states() = from.states();
+  to.clear_predicted_feature();
+  to.clear_predicted_probabilities();
+  if (from.has_predicted_feature())
+    to.set_predicted_feature(from.predicted_feature());
+  if (from.has_predicted_probabilities())
+    to.set_predicted_probabilities(from.predicted_probabilities());
+}
+
+proto::Signature signatureOf(const proto::Description &description,
+                             StringRef name) {
+  for (StringRef wanted : {name, StringRef(description.default_function())})
+    for (const proto::Signature &function : description.functions())
+      if (function.name() == wanted)
+        return function;
+  if (!description.functions().empty())
+    return description.functions(0);
+  proto::Signature only;
+  only.set_name(mainName.str());
+  copySignature(description, only);
+  return only;
+}
+
+Interface describedInterface(const Specification &model, StringRef function) {
+  proto::Signature signature = signatureOf(descriptionOf(model), function);
+  auto read = [](const Features &messages) {
+    std::vector<Feature> features;
+    llvm::append_range(features, llvm::map_range(messages, readFeature));
+    return features;
+  };
+  return {read(signature.inputs()), read(signature.outputs()),
+          read(signature.states()), signature.predicted_feature(),
+          signature.predicted_probabilities()};
+}
+
+void adoptDefaultFunction(const Specification &model) {
+  ModuleOp program = model.program();
+  if (std::string name = descriptionOf(model).default_function(); !name.empty())
+    program->setAttr(defaultFunctionAttrName,
+                     StringAttr::get(program.getContext(), name));
+}
+
+void adoptFlexibleShapes(const Specification &model) {
+  proto::Description description = descriptionOf(model);
+  for (auto function : model.program().getOps<func::FuncOp>()) {
+    if (!getFlexibleShapes(function).empty())
+      continue;
+    FlexibleShapes shapes;
+    proto::Signature signature = signatureOf(description, function.getName());
+    for (const proto::Feature &input : signature.inputs())
+      if (Feature feature = readFeature(input); feature.shapes.isFlexible())
+        shapes[feature.name] = feature.shapes;
+    if (!shapes.empty()) {
+      setFlexibleShapes(function, shapes);
+      pruneFlexibleShapes(function);
+    }
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Programs
+//===----------------------------------------------------------------------===//
+
+/// Names with their types, in the order of the IR.
+using Values = llvm::MapVector<std::string, Type, llvm::StringMap<unsigned>>;
+
+/// Leaves one feature for each value. Those that stay keep their order.
+static void
+reconcileFeatures(Values values, Features &features,
+                  function_ref<void(Type, proto::Feature &)> describe) {
+  Features before = std::exchange(features, {});
+  for (proto::Feature &feature : before) {
+    auto *value = values.find(feature.name());
+    if (value != values.end() && value->second) {
+      describe(std::exchange(value->second, nullptr), feature);
+      features.Add(std::move(feature));
+    }
+  }
+  for (const auto &[name, type] : values) {
+    if (type) {
+      proto::Feature &feature = *features.Add();
+      feature.set_name(name);
+      describe(type, feature);
+    }
+  }
+}
+
+static void reconcileFunction(func::FuncOp function,
+                              proto::Signature &signature) {
+  Values inputs;
+  Values states;
+  Values outputs;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    (isa<StateType>(type) ? states : inputs)[inputName(function, index)] = type;
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+    outputs[outputName(function, index)] = type;
+
+  FlexibleShapes flexible = getFlexibleShapes(function);
+  bool inputsChanged = false;
+  auto describe = [&](Type type, proto::Feature &feature) {
+    std::string before = feature.SerializeAsString();
+    auto shapes = flexible.find(feature.name());
+    describeInput(type, shapes == flexible.end() ? nullptr : &shapes->second,
+                  feature);
+    inputsChanged |= feature.SerializeAsString() != before;
+  };
+  reconcileFeatures(inputs, *signature.mutable_inputs(), describe);
+  reconcileFeatures(states, *signature.mutable_states(), describe);
+  reconcileFeatures(outputs, *signature.mutable_outputs(),
+                    [&](Type type, proto::Feature &feature) {
+                      describeOutput(type, inputsChanged, feature);
+                    });
+
+  signature.set_name(function.getName().str());
+  if (!outputs.contains(signature.predicted_feature()))
+    signature.clear_predicted_feature();
+  if (!outputs.contains(signature.predicted_probabilities()))
+    signature.clear_predicted_probabilities();
+}
+
+static int32_t versionNeededBy(func::FuncOp function,
+                               const proto::Signature &signature) {
+  auto opset = function->getAttrOfType<StringAttr>(opsetAttrName);
+  int32_t version = firstVersionWithOpset(opset ? opset.getValue()
+                                                : nameOf(opsetOf(function)));
+  // An opset that we do not know is later than those that we do.
+  if (version == 0)
+    version = firstVersionWithInt8Arrays;
+  if (!signature.states().empty())
+    version = std::max(version, firstVersionWithFunctions);
+  for (const Features *features : {&signature.inputs(), &signature.outputs()}) {
+    for (const proto::Feature &feature : *features) {
+      std::optional<DType> dtype = readFeature(feature).dtype;
+      if (dtype == DType::Fp16)
+        version = std::max(version, firstVersionWithFp16Arrays);
+      else if (dtype == DType::Int8)
+        version = std::max(version, firstVersionWithInt8Arrays);
+    }
+  }
+  return version;
+}
+
+/// Returns the first specification version that can hold the result.
+static int32_t reconcileProgram(ModuleOp program,
+                                proto::Description &description) {
+  llvm::StringMap<int> position;
+  for (const proto::Signature &function : description.functions())
+    position.try_emplace(function.name(), position.size());
+  auto functions = llvm::to_vector(program.getOps<func::FuncOp>());
+  llvm::sort(functions, [&](func::FuncOp a, func::FuncOp b) {
+    auto rank = [&](func::FuncOp function) {
+      auto found = position.find(function.getName());
+      return std::pair(found == position.end() ? INT_MAX : found->second,
+                       function.getName());
+    };
+    return rank(a) < rank(b);
+  });
+
+  int32_t version = firstVersionWithPrograms;
+  std::vector<proto::Signature> signatures;
+  for (func::FuncOp function : functions) {
+    // A new function starts from the default one, whose images it may share.
+    proto::Signature &signature =
+        signatures.emplace_back(signatureOf(description, function.getName()));
+    reconcileFunction(function, signature);
+    version = std::max(version, versionNeededBy(function, signature));
+  }
+  if (signatures.empty())
+    return version;
+  if (description.functions().empty() && signatures.size() == 1 &&
+      signatures[0].name() == mainName) {
+    copySignature(signatures[0], description);
+    return version;
+  }
+  copySignature(proto::Signature(), description);
+  description.mutable_functions()->Assign(signatures.begin(), signatures.end());
+  description.set_default_function(defaultFunction(program).getName().str());
+  return std::max(version, firstVersionWithFunctions);
+}
+
+void warnOfUnusableFeatures(ModuleOp program) {
+  for (auto function : program.getOps<func::FuncOp>()) {
+    auto check = [&](StringRef role, const std::string &name, Type type) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      std::optional<DType> dtype = tensor ? toDType(tensor) : std::nullopt;
+      bool isLabel = dtype && tensor.getRank() == 0 &&
+                     (dtype == DType::String || dtype == DType::Int64);
+      if (dtype && !isArrayElement(*dtype) && !isLabel)
+        emitWarning(
+            function.getLoc(),
+            fmt::format(
+                "{} '{}' is {}, but Core ML's arrays hold only fp16, fp32, "
+                "fp64, int8 or int32",
+                role, name, spell(type)));
+    };
+    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+      check("input", inputName(function, index), type);
+    for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+      check("output", outputName(function, index), type);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Pipelines
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// How a pipeline's stages connect.
+struct Flow {
+  using ByName =
+      llvm::MapVector<std::string, proto::Feature, llvm::StringMap<unsigned>>;
+
+  explicit Flow(ArrayRef<Specification> stages) {
+    for (const Specification &stage : stages) {
+      proto::Signature signature = signatureOf(descriptionOf(stage));
+      for (const proto::Feature &input : signature.inputs()) {
+        if (!produced.contains(input.name()))
+          needed.try_emplace(input.name(), input);
+        unused.erase(input.name());
+      }
+      for (const proto::Feature &output : signature.outputs()) {
+        produced[output.name()] = output;
+        unused.insert(output.name());
+      }
+    }
+  }
+
+  /// Inputs that no earlier stage gives.
+  ByName needed;
+  ByName produced;
+  /// Outputs that no later stage takes.
+  llvm::StringSet<> unused;
+};
+} // namespace
+
+/// Carries over to the pipeline's own features what changed in its stages'.
+static void followStages(const Flow::ByName &before, const Flow::ByName &after,
+                         function_ref<bool(StringRef)> isExposed,
+                         Features &features) {
+  llvm::StringSet<> listed;
+  for (proto::Feature &feature : std::exchange(features, {})) {
+    const std::string &name = feature.name();
+    if (before.contains(name) && !after.contains(name))
+      continue;
+    if (before.contains(name) && before.lookup(name).SerializeAsString() !=
+                                     after.lookup(name).SerializeAsString())
+      *feature.mutable_type() = after.lookup(name).type();
+    listed.insert(name);
+    features.Add(std::move(feature));
+  }
+  for (const auto &[name, feature] : after)
+    if (!before.contains(name) && !listed.contains(name) && isExposed(name))
+      *features.Add() = feature;
+}
+
+static int32_t reconcilePipeline(Specification &model,
+                                 proto::Description &description) {
+  Flow before(model.description ? ArrayRef(model.stages)
+                                : ArrayRef<Specification>());
+  int32_t version = 0;
+  for (Specification &stage : model.stages) {
+    int32_t stageVersion = stage.version;
+    reconcile(stage);
+    if (stage.version != stageVersion || model.version == 0)
+      version = std::max(version, stage.version);
+  }
+  Flow after(model.stages);
+  followStages(
+      before.needed, after.needed, [](StringRef) { return true; },
+      *description.mutable_inputs());
+  bool hasOutputs = !description.outputs().empty();
+  followStages(
+      before.produced, after.produced,
+      [&](StringRef name) {
+        return !hasOutputs && after.unused.contains(name);
+      },
+      *description.mutable_outputs());
+  return version;
+}
+
+void reconcile(Specification &model) {
+  if (!model.program() && !model.isPipeline())
+    return;
+  proto::Description description = descriptionOf(model);
+  std::string before = description.SerializeAsString();
+  int32_t needed = model.program()
+                       ? reconcileProgram(model.program(), description)
+                       : reconcilePipeline(model, description);
+  model.version = std::max(model.version, needed);
+  if (std::string after = description.SerializeAsString();
+      after != before || !model.description)
+    model.description = std::move(after);
+}
+
+} // namespace mil

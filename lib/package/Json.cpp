@@ -1,0 +1,52 @@
+//===- Json.cpp - JSON from strangers -------------------------------------===//
+
+#include "lib/package/Json.h"
+
+#include "lib/support/Limits.h"
+#include "lib/support/Status.h"
+
+namespace mil {
+
+absl::Status checkBracketDepth(llvm::StringRef text) {
+  // MLIR spends a few brackets on one level of MIL.
+  constexpr int64_t bracketsPerLevel = 4;
+  int64_t depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    char c = text[i];
+    if (c == '"') {
+      for (++i; i < text.size() && text[i] != '"'; ++i)
+        i += text[i] == '\\';
+    } else if (c == '/' && text.substr(i).starts_with("//")) {
+      i = std::min(text.find_first_of("\r\n", i), text.size());
+    } else if (c == '(' || c == '[' || c == '{' || c == '<') {
+      MIL_RETURN_IF_ERROR(checkNesting(++depth / bracketsPerLevel));
+    } else if (c == ')' || c == ']' || c == '}' ||
+               (c == '>' && i > 0 && text[i - 1] != '-')) {
+      depth = std::max<int64_t>(depth - 1, 0);
+    }
+  }
+  return absl::OkStatus();
+}
+
+llvm::StringRef withoutByteOrderMark(llvm::StringRef text) {
+  text.consume_front("\xEF\xBB\xBF");
+  return text;
+}
+
+absl::StatusOr<llvm::json::Value> parseJson(llvm::StringRef text) {
+  MIL_RETURN_IF_ERROR(checkBracketDepth(text));
+  llvm::Expected<llvm::json::Value> value =
+      llvm::json::parse(withoutByteOrderMark(text));
+  if (!value)
+    return invalid("expected JSON: {}", llvm::toString(value.takeError()));
+  return std::move(*value);
+}
+
+std::string printJson(const llvm::json::Value &value) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream(stream, /*IndentSize=*/2).value(value);
+  return text + "\n";
+}
+
+} // namespace mil

@@ -1,0 +1,24 @@
+//===- Json.h - JSON from strangers ---------------------------------------===//
+
+#ifndef MIL_LIB_PACKAGE_JSON_H
+#define MIL_LIB_PACKAGE_JSON_H
+
+#include "absl/status/statusor.h"
+#include "llvm/Support/JSON.h"
+
+namespace mil {
+
+/// Refuses text whose brackets nest deeply enough to exhaust the stack of a
+/// recursive parser. It suits JSON and MLIR.
+absl::Status checkBracketDepth(llvm::StringRef text);
+
+/// The text without a leading byte-order mark.
+llvm::StringRef withoutByteOrderMark(llvm::StringRef text);
+
+absl::StatusOr<llvm::json::Value> parseJson(llvm::StringRef text);
+/// Indented, with sorted keys.
+std::string printJson(const llvm::json::Value &value);
+
+} // namespace mil
+
+#endif // MIL_LIB_PACKAGE_JSON_H

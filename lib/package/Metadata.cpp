@@ -1,0 +1,334 @@
+//===- Metadata.cpp - The metadata.json of a compiled model ---------------===//
+//
+// The file repeats the description for people and tools, and adds a count of
+// the ops.
+//
+//===----------------------------------------------------------------------===//
+
+#include "lib/package/Metadata.h"
+
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "lib/package/Codes.h"
+#include "lib/package/Description.h"
+#include "lib/package/Features.h"
+#include "lib/package/Json.h"
+#include "lib/package/Signatures.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <set>
+
+using namespace mlir;
+namespace json = llvm::json;
+
+namespace mil {
+
+static constexpr StringLiteral histogramKey = "mlProgramOperationTypeHistogram";
+
+static std::string text(StringRef bytes) {
+  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
+}
+static std::string flag(bool value) { return value ? "1" : "0"; }
+
+/// `Float16`, `UInt8`
+static std::string titleOf(DType type) {
+  StringRef name(nameOf(type));
+  if (type == DType::Fp64)
+    return "Double";
+  if (name.consume_front("fp"))
+    return fmt::format("Float{}", name);
+  if (name.consume_front("uint"))
+    return fmt::format("UInt{}", name);
+  return llvm::convertToCamelFromSnakeCase(name, /*capitalizeFirst=*/true);
+}
+
+//===----------------------------------------------------------------------===//
+// Features
+//===----------------------------------------------------------------------===//
+
+static std::string dimensions(const Shape &shape) {
+  return fmt::format("{}", fmt::join(shape, " × "));
+}
+
+static void addFlexibility(const Shapes &shapes, json::Object &schema) {
+  std::vector<std::string> readable;
+  std::vector<std::string> lists;
+  for (const Shape &shape : shapes.enumerated) {
+    readable.push_back(dimensions(shape));
+    lists.push_back(spellShape(shape));
+  }
+  for (auto [lower, upper] : shapes.ranges) {
+    readable.push_back(
+        lower == upper ? fmt::to_string(lower)
+                       : fmt::format("{}...{}", lower,
+                                     upper < 0 ? "" : fmt::to_string(upper)));
+    lists.push_back(fmt::format("[{}, {}]", lower, upper));
+  }
+  bool ranged = !shapes.ranges.empty();
+  schema["shapeFlexibility"] = llvm::join(readable, ranged ? " × " : " | ");
+  schema[ranged ? "shapeRange" : "enumeratedShapes"] =
+      fmt::format("[{}]", fmt::join(lists, ", "));
+}
+
+static void describeArray(const Feature &feature, json::Object &schema) {
+  const Shapes &shapes = feature.shapes;
+  std::string type =
+      feature.kind == FeatureKind::State ? "State" : "MultiArray";
+  std::string elements = titleOf(feature.dtype.value_or(DType::Fp32));
+  schema["type"] = type;
+  schema["dataType"] = elements;
+  schema["shape"] = spellShape(shapes.usual);
+  schema["formattedType"] =
+      fmt::format("{} ({}{}{})", type, elements,
+                  shapes.usual.empty() ? "" : " ", dimensions(shapes.usual));
+  if (feature.kind == FeatureKind::Array)
+    schema["hasShapeFlexibility"] = flag(shapes.isFlexible());
+  if (shapes.isFlexible())
+    addFlexibility(shapes, schema);
+}
+
+static void describeImage(const Feature &feature, json::Object &schema) {
+  const Shape &shape = feature.shapes.usual;
+  bool color = shape[1] == 3;
+  std::string gray = feature.colorSpace == ColorSpace::GrayFp16
+                         ? "Grayscale16Half"
+                         : "Grayscale";
+  std::string order = feature.colorSpace == ColorSpace::Bgr ? "BGR" : "RGB";
+  schema["type"] = "Image";
+  schema["height"] = fmt::to_string(shape[2]);
+  schema["width"] = fmt::to_string(shape[3]);
+  schema["isColor"] = flag(color);
+  schema["colorspace"] = color ? order : gray;
+  schema["hasSizeFlexibility"] = flag(feature.shapes.isFlexible());
+  schema["formattedType"] = fmt::format(
+      "Image ({} {} × {})", color ? "Color" : gray, shape[3], shape[2]);
+}
+
+static json::Object schemaOf(const proto::Feature &message) {
+  Feature feature = readFeature(message);
+  json::Object schema{{"name", text(feature.name)},
+                      {"shortDescription", text(message.summary())},
+                      {"isOptional", flag(feature.optional)}};
+  static constexpr std::pair<FeatureKind, const char *> plainKinds[] = {
+      {FeatureKind::Int64, "Int64"},
+      {FeatureKind::Double, "Double"},
+      {FeatureKind::String, "String"},
+      {FeatureKind::Dictionary, "Dictionary"},
+      {FeatureKind::Sequence, "Sequence"}};
+  for (auto [kind, title] : plainKinds)
+    if (kind == feature.kind)
+      schema["type"] = schema["formattedType"] = title;
+  if (feature.kind == FeatureKind::Image)
+    describeImage(feature, schema);
+  else if (feature.kind == FeatureKind::Array ||
+           feature.kind == FeatureKind::State)
+    describeArray(feature, schema);
+  return schema;
+}
+
+static const json::Object *findNamed(const json::Array *entries,
+                                     StringRef name) {
+  if (entries)
+    for (const json::Value &entry : *entries)
+      if (const json::Object *object = entry.getAsObject();
+          object && object->getString("name") == name)
+        return object;
+  return nullptr;
+}
+
+static void updateSchemas(const Features &features, StringRef key,
+                          json::Object &parent) {
+  static constexpr StringLiteral facts[] = {
+      "type",       "dataType",          "shape",
+      "shapeRange", "enumeratedShapes",  "width",
+      "height",     "hasSizeFlexibility"};
+  json::Array schemas;
+  for (const proto::Feature &feature : features) {
+    json::Object schema = schemaOf(feature);
+    const json::Object *before =
+        findNamed(parent.getArray(key), feature.name());
+    bool holds = before && llvm::all_of(facts, [&](StringRef fact) {
+                   return before->getString(fact) == schema.getString(fact);
+                 });
+    schemas.push_back(json::Object(holds ? *before : schema));
+  }
+  if (!schemas.empty() || parent.get(key))
+    parent[key] = std::move(schemas);
+}
+
+static void updateSignature(const proto::Signature &signature,
+                            json::Object &object) {
+  updateSchemas(signature.inputs(), "inputSchema", object);
+  updateSchemas(signature.outputs(), "outputSchema", object);
+  updateSchemas(signature.states(), "stateSchema", object);
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+/// `Ios18.layerNorm`: the op under the opset that last revised it.
+static std::string histogramName(Operation *op) {
+  Opset revision = Opset::ios15;
+  if (auto known = dyn_cast<MILOp>(op))
+    for (Opset opset : known.getSchema().opsets)
+      if (opset <= opsetOf(op))
+        revision = opset;
+  std::string kind = llvm::convertToCamelFromSnakeCase(
+      text(kindOf(op)), revision == Opset::ios15);
+  return revision == Opset::ios15
+             ? kind
+             : fmt::format("I{}.{}", nameOf(revision).drop_front(), kind);
+}
+
+/// The counts without opsets or case, on which Apple's compilers differ.
+static std::map<std::string, int64_t>
+countsByKind(const json::Object &histogram) {
+  std::map<std::string, int64_t> counts;
+  for (const auto &[name, count] : histogram) {
+    std::string kind =
+        StringRef(name).substr(StringRef(name).find('.') + 1).lower();
+    std::erase(kind, '_');
+    counts[kind] +=
+        std::clamp<int64_t>(count.getAsInteger().value_or(0), 0, INT32_MAX);
+  }
+  return counts;
+}
+
+static void setPrecision(const std::set<std::string> &titles, StringRef key,
+                         json::Object &object) {
+  if (titles.empty())
+    object.erase(key);
+  else
+    object[key] = titles.size() == 1
+                      ? *titles.begin()
+                      : fmt::format("Mixed ({})", fmt::join(titles, ", "));
+}
+
+static void updateOps(ArrayRef<func::FuncOp> functions, bool force,
+                      json::Object &object) {
+  std::map<std::string, int64_t> counts;
+  std::set<std::string> computed;
+  std::set<std::string> stored;
+  auto visit = [&](Operation *op) {
+    if (isa<func::FuncOp>(op) || op->hasTrait<OpTrait::IsTerminator>())
+      return;
+    auto constant = dyn_cast<ConstOp>(op);
+    if (!constant)
+      ++counts[histogramName(op)];
+    else if (!isa<BlobAttr>(constant.getVal()))
+      return;
+    for (Type type : op->getResultTypes())
+      if (std::optional<DType> dtype = toDType(type);
+          dtype && (isFloat(*dtype) || isInteger(*dtype)))
+        (constant ? stored : computed).insert(titleOf(*dtype));
+  };
+  for (func::FuncOp function : functions)
+    function.walk(visit);
+
+  json::Object histogram;
+  for (const auto &[name, count] : counts)
+    histogram[name] = count;
+  const json::Object *before = object.getObject(histogramKey);
+  if (!force && before && countsByKind(*before) == countsByKind(histogram))
+    return;
+  object[histogramKey] = std::move(histogram);
+  setPrecision(computed, "computePrecision", object);
+  setPrecision(stored, "storagePrecision", object);
+}
+
+//===----------------------------------------------------------------------===//
+// The file
+//===----------------------------------------------------------------------===//
+
+static json::Object availabilityOf(int32_t version) {
+  int year = std::clamp(version, firstVersionWithPrograms, 99) -
+             firstVersionWithPrograms;
+  // From specification 10, every system's version is its year.
+  auto release = [&](int first) {
+    return fmt::format("{}.0", year < 4 ? first + year : 22 + year);
+  };
+  return json::Object{
+      {"iOS", release(15)},    {"macCatalyst", release(15)},
+      {"tvOS", release(15)},   {"macOS", release(12)},
+      {"watchOS", release(8)}, {"visionOS", year < 2 ? "1.0" : release(-1)}};
+}
+
+static json::Object newMetadata(const Specification &model,
+                                const proto::Metadata &metadata) {
+  json::Object userDefined;
+  for (const proto::Metadata::Entry &entry : metadata.user_defined())
+    userDefined[text(entry.key())] = text(entry.value());
+  json::Object object{
+      {"metadataOutputVersion", "3.0"},
+      {"modelType",
+       json::Object{{"name", "MLModelType_" + nameOf(model.kind)}}},
+      {"modelParameters", json::Array()},
+      {"stateSchema", json::Array()},
+      {"isUpdatable", "0"},
+      {"userDefinedMetadata", std::move(userDefined)},
+      {"generatedClassName", "model"},
+      {"method", "predict"}};
+  for (auto [key, value] : {std::pair{"shortDescription", &metadata.summary()},
+                            {"version", &metadata.version()},
+                            {"author", &metadata.author()},
+                            {"license", &metadata.license()}})
+    if (!value->empty())
+      object[key] = text(*value);
+  return object;
+}
+
+/// The file is an array of one object.
+static std::optional<json::Object> parseMetadata(StringRef text) {
+  absl::StatusOr<json::Value> parsed = parseJson(text);
+  const json::Array *array = parsed.ok() ? parsed->getAsArray() : nullptr;
+  const json::Object *object =
+      array && array->size() == 1 ? array->front().getAsObject() : nullptr;
+  if (!object || !object->get("specificationVersion"))
+    return std::nullopt;
+  return *object;
+}
+
+bool isMetadata(StringRef text) { return parseMetadata(text).has_value(); }
+
+std::string writeMetadata(const Specification &model, StringRef before) {
+  proto::Description description = descriptionOf(model);
+  std::optional<json::Object> original = parseMetadata(before);
+  json::Object object =
+      original ? *original : newMetadata(model, description.metadata());
+
+  bool newVersion = object.getInteger("specificationVersion") != model.version;
+  if (newVersion) {
+    object["specificationVersion"] = model.version;
+    object["availability"] = availabilityOf(model.version);
+  }
+  SmallVector<func::FuncOp> defaults;
+  for (ModuleOp program : model.programs())
+    if (func::FuncOp function = defaultFunction(program))
+      defaults.push_back(function);
+  updateSignature(signatureOf(description), object);
+  updateOps(defaults, newVersion, object);
+
+  if (model.program() && !description.functions().empty()) {
+    json::Array functions;
+    for (const proto::Signature &signature : description.functions()) {
+      const json::Object *old =
+          findNamed(object.getArray("functions"), signature.name());
+      json::Object entry =
+          old ? *old : json::Object{{"name", text(signature.name())}};
+      updateSignature(signature, entry);
+      if (auto function =
+              model.program().lookupSymbol<func::FuncOp>(signature.name()))
+        updateOps(function, newVersion, entry);
+      functions.push_back(std::move(entry));
+    }
+    object["functions"] = std::move(functions);
+    object["defaultFunctionName"] = text(description.default_function());
+  }
+  if (original && object == *original)
+    return before.str();
+  return printJson(json::Array{std::move(object)});
+}
+
+} // namespace mil
