@@ -8,12 +8,19 @@ endif()
 project(mil-mlir VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MIL_BUILD_TESTS "Build the unit tests and the test plugins" ON)
+option(MIL_FUZZ "Build the fuzz targets, and all else under ASan and UBSan" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
 include(Components)
 include(Protobuf)
+
+if(MIL_FUZZ)
+  add_compile_options(-gline-tables-only -fsanitize=address,undefined,fuzzer-no-link
+                      -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 add_subdirectory(dialect)
 add_subdirectory(lib)

@@ -7,3 +7,9 @@ if(sources)
   target_compile_options(mil-unit-tests PRIVATE -O0)
   target_link_libraries(mil-unit-tests PRIVATE mil-mlir GTest::gmock GTest::gtest_main)
 endif()
+
+add_library(mil-test-plugin MODULE tools/Inputs/Plugin.cpp)
+mil_use_mlir(mil-test-plugin)
+target_link_libraries(mil-test-plugin PRIVATE mil-mlir)
+
+add_subdirectory(fuzz)

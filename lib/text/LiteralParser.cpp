@@ -138,15 +138,19 @@ ParseResult TensorParser::parseInteger(IntegerType integer) {
   return success();
 }
 
+/// APFloat would take `1e` and `1e+` for 1.
+static bool endsAsNumber(StringRef text) {
+  return llvm::isDigit(text.back()) || text.back() == '.' ||
+         text.ends_with("inf") || text.ends_with("nan");
+}
+
 ParseResult TensorParser::parseFloat(FloatType real) {
   // Conversion is quadratic in the digits, and no double needs more than this.
   constexpr size_t longestNumber = 1100;
   const Token &token = in.current();
   if ((token.kind != Token::Kind::Number && !token.is("inf") &&
        !token.is("nan")) ||
-      token.text.size() > longestNumber ||
-      (llvm::none_of(token.text, llvm::isDigit) &&
-       !token.text.ends_with("inf") && !token.text.ends_with("nan")))
+      token.text.size() > longestNumber || !endsAsNumber(token.text))
     return expectedElement();
 
   // Rounds once, straight to the element type.

@@ -204,11 +204,7 @@ static ParseResult checkSize(StringRef text, const TokenStream &in) {
   return success();
 }
 
-/// Names the files that are often taken for MIL text.
-static ParseResult checkIsText(StringRef text, const TokenStream &in) {
-  if (text.starts_with("version https://git-lfs"))
-    return in.error(in.current(), "this is a Git LFS pointer, not the program; "
-                                  "fetch it with `git lfs pull`");
+static ParseResult checkEncoding(StringRef text, const TokenStream &in) {
   if (llvm::hasUTF16ByteOrderMark(ArrayRef(text.data(), text.size())))
     return in.error(in.current(), "this text is UTF-16; save it as UTF-8");
   return success();
@@ -221,7 +217,7 @@ OwningOpRef<ModuleOp> importMIL(llvm::SourceMgr &sources,
       sources.getMemoryBuffer(sources.getMainFileID());
   StringRef text = buffer->getBuffer();
   TokenStream in(text, StringAttr::get(context, buffer->getBufferIdentifier()));
-  if (checkIsText(text, in) || checkSize(text, in))
+  if (checkEncoding(text, in) || checkSize(text, in))
     return nullptr;
   return Parser(in).parse();
 }

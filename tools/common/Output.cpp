@@ -2,6 +2,7 @@
 
 #include "tools/common/Output.h"
 
+#include "dialect/Names.h"
 #include "lib/weights/WeightStore.h"
 #include "tools/common/CommandLine.h"
 
@@ -19,14 +20,39 @@ static bool hasUnsavedWeights(ModuleOp program) {
   return program.walk(stopAtUnsaved).wasInterrupted();
 }
 
+/// Prints MIL's values under their names, which MLIR takes from `NameLoc`s.
+static void printWithNames(ModuleOp program, raw_ostream &os) {
+  auto label = [](Value value) {
+    if (StringRef name = nameOf(value); !name.empty())
+      value.setLoc(NameLoc::get(StringAttr::get(value.getContext(), name)));
+  };
+  auto isMIL = [](Operation &op) {
+    return isa<MILOp, ConstOp, OpaqueOp, YieldOp>(op);
+  };
+  OwningOpRef<ModuleOp> copy = program.clone();
+  copy->walk([&](Block *block) {
+    if (llvm::none_of(*block, isMIL))
+      return;
+    llvm::for_each(block->getArguments(), label);
+    for (Operation &op : *block)
+      if (isMIL(op) && op.getNumResults() != 0)
+        label(op.getResult(0));
+  });
+  copy->print(os, OpPrintingFlags().printNameLocAsPrefix());
+}
+
 static void printBriefly(Model &model, raw_ostream &os) {
   std::vector<ModuleOp> programs = model.programs();
   if (llvm::any_of(programs, hasUnsavedWeights))
     reportWarning(
         "the text refers to new weights, which only saving with -o keeps");
-  llvm::interleave(
-      programs, os, [&](ModuleOp program) { program->print(os); },
-      "// -----\n");
+  auto print = [&](ModuleOp program) {
+    if (OpPrintingFlags().shouldPrintDebugInfo())
+      program->print(os);
+    else
+      printWithNames(program, os);
+  };
+  llvm::interleave(programs, os, print, "// -----\n");
 }
 
 LogicalResult printModel(Model &model, PrintFormat format) {

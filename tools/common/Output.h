@@ -11,7 +11,8 @@ enum class PrintFormat : uint8_t {
   MIL,
   /// With locations, which hold the names and the source lines.
   MLIR,
-  /// Without locations, unless `--mlir-print-debuginfo` asks for them.
+  /// With names on the values, for reading. `--mlir-print-debuginfo` gives
+  /// locations in their place.
   BriefMLIR,
 };
 

@@ -1,0 +1,12 @@
+# Without MIL_FUZZ the targets are only compiled, so that they stay in step.
+foreach(reader Npz Package Text Weights)
+  string(TOLOWER "mil-fuzz-${reader}" target)
+  if(MIL_FUZZ)
+    add_executable(${target} ${reader}Fuzzer.cpp)
+    target_link_libraries(${target} PRIVATE mil-mlir)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${target} OBJECT ${reader}Fuzzer.cpp)
+  endif()
+  mil_use_mlir(${target})
+endforeach()
