@@ -5,6 +5,9 @@
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "lib/engine/Step.h"
+#include "lib/support/Status.h"
 
 using namespace mlir;
 
@@ -12,10 +15,11 @@ namespace mil {
 
 NamePatterns::NamePatterns(ArrayRef<std::string> patterns) {
   for (StringRef pattern : patterns) {
+    names.insert(pattern);
     if (pattern.find_first_of(".^$+|(\\") != StringRef::npos)
       expressions.emplace_back(fmt::format("^({})$", pattern));
     else if (pattern.find_first_of("*?[") == StringRef::npos)
-      names.insert(pattern);
+      continue;
     else if (auto glob =
                  llvm::expectedToOptional(llvm::GlobPattern::create(pattern)))
       globs.push_back(*glob);
@@ -28,12 +32,41 @@ bool NamePatterns::matches(StringRef name) const {
          llvm::any_of(expressions, match);
 }
 
-SmallVector<Value> innerValues(func::FuncOp function) {
+static SmallVector<Value> innerValues(func::FuncOp function) {
   SmallVector<Value> values;
   for (Operation &op : function.front())
     for (Value value : op.getResults())
       if (isa<RankedTensorType>(value.getType()) && !nameOf(value).empty())
         values.push_back(value);
+  return values;
+}
+
+absl::StatusOr<std::vector<InnerValue>>
+listInnerValues(const Engine::Models &models, StringRef functionName) {
+  std::vector<InnerValue> values;
+  auto collect = [&](Model &model) {
+    for (ModuleOp program : model.programs()) {
+      func::FuncOp function = selectFunction(program, functionName);
+      if (!function)
+        return failure();
+      for (Value value : innerValues(function))
+        if (!isConstant(value))
+          values.push_back(
+              {{nameOf(value).str(), kindOf(value.getDefiningOp()).str(),
+                sourceLine(value.getLoc())},
+               shapeOf(value).vec()});
+    }
+    return success();
+  };
+  for (const std::shared_ptr<LoadedModel> &model : models)
+    MIL_RETURN_IF_ERROR(model->use(collect));
+
+  llvm::StringMap<int> remaining;
+  for (const InnerValue &value : values)
+    ++remaining[value.place.name];
+  std::erase_if(values, [&](const InnerValue &value) {
+    return --remaining[value.place.name] > 0;
+  });
   return values;
 }
 

@@ -3,7 +3,7 @@
 #ifndef MIL_LIB_ENGINE_INNERVALUES_H
 #define MIL_LIB_ENGINE_INNERVALUES_H
 
-#include "dialect/Ops.h"
+#include "lib/engine/Engine.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/GlobPattern.h"
@@ -27,11 +27,27 @@ private:
   std::vector<llvm::Regex> expressions;
 };
 
-/// The named tensors that ops of the function's own block define, in order.
-llvm::SmallVector<mlir::Value> innerValues(mlir::func::FuncOp function);
+/// A value as the model's author knows it.
+struct Place {
+  std::string name;
+  /// The kind of op that makes it, and its line in the text; empty and 0 if
+  /// unknown.
+  std::string kind;
+  unsigned line = 0;
+};
 
-/// Adds those that match to the results, unless one has that name, and gives
-/// the names of all that match. A constant must be spelled out.
+struct InnerValue {
+  Place place;
+  Shape shape;
+};
+
+/// The named tensors that the ops outside nested blocks compute, in order. Of
+/// those that share a name across stages, only the last is listed.
+absl::StatusOr<std::vector<InnerValue>>
+listInnerValues(const Engine::Models &models, llvm::StringRef function);
+
+/// Adds the inner values that match to the results, unless one has that name,
+/// and gives the names of all that match. A constant must be spelled out.
 std::vector<std::string> exposeValues(mlir::func::FuncOp function,
                                       const NamePatterns &patterns);
 

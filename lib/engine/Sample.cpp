@@ -36,7 +36,7 @@ absl::StatusOr<TensorMap> runSample(const Engine &engine,
 }
 
 absl::StatusOr<Benchmark> benchmark(const Engine &engine, const Sample &sample,
-                                    unsigned calls) {
+                                    unsigned calls, const Progress &progress) {
   using Clock = std::chrono::steady_clock;
   absl::StatusOr<State> state = engine.makeState();
   if (!state.ok())
@@ -47,7 +47,9 @@ absl::StatusOr<Benchmark> benchmark(const Engine &engine, const Sample &sample,
       initial[name] = zeros.clone();
 
   Benchmark result;
-  for (uint64_t call = 0; call <= calls; ++call) {
+  for (int64_t call = 0; call <= calls; ++call) {
+    if (progress)
+      progress(call, int64_t{calls} + 1);
     // As a caller that is done with them would, so their memory is reused.
     result.outputs.clear();
     MIL_RETURN_IF_ERROR(state->write(initial));

@@ -20,6 +20,9 @@ absl::StatusOr<Sample> makeSample(const Engine &engine,
 /// The outputs of one call, with the final states.
 absl::StatusOr<TensorMap> runSample(const Engine &engine, const Sample &sample);
 
+/// Hears that `done` of `total` pieces of long work are finished.
+using Progress = std::function<void(int64_t done, int64_t total)>;
+
 struct Benchmark {
   /// Each call's time, in order.
   std::vector<double> milliseconds;
@@ -31,7 +34,8 @@ struct Benchmark {
 
 /// Times `calls` calls after one to warm up, each from the sample's state.
 absl::StatusOr<Benchmark> benchmark(const Engine &engine, const Sample &sample,
-                                    unsigned calls);
+                                    unsigned calls,
+                                    const Progress &progress = nullptr);
 
 } // namespace mil
 

@@ -3,8 +3,8 @@
 #include "tools/mil-run/Flags.h"
 
 #include "lib/support/Status.h"
+#include "tools/common/CommandLine.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CommandLine.h"
 
 namespace cl = llvm::cl;
 
@@ -81,30 +81,77 @@ cl::list<std::string>
 cl::opt<unsigned> benchmark("benchmark", cl::value_desc("N"),
                             cl::desc("Time N calls after a warm-up"),
                             cl::cat(checking));
+cl::opt<bool> profile("profile",
+                      cl::desc("Show time, GFLOP/s and GB/s by kernel"),
+                      cl::cat(checking));
+cl::opt<std::string> trace("trace", cl::value_desc("t.json"),
+                           cl::desc("Write each kernel call, for Perfetto"),
+                           cl::cat(checking));
+cl::opt<bool>
+    drift("drift", cl::desc("Find where fp16 breaks; --inputs may be repeated"),
+          cl::cat(checking));
+cl::list<std::string>
+    compare("compare", cl::value_desc("model"),
+            cl::desc("Show how another model's values differ"),
+            cl::cat(checking));
+cl::opt<std::string> expect("expect", cl::value_desc("ref.npz"),
+                            cl::desc("Check the outputs against these arrays"),
+                            cl::cat(checking));
+cl::opt<double>
+    tolerance("tolerance", cl::init(2e-2),
+              cl::desc("Fail beyond this relative L2 error (default 2e-2)"),
+              cl::cat(checking));
+cl::opt<std::string> html("html", cl::value_desc("report.html"),
+                          cl::desc("Write --drift or --compare as a web page"),
+                          cl::cat(checking));
 cl::opt<std::string> report("report", cl::value_desc("r.json"),
                             cl::desc("Write times and findings as JSON"),
                             cl::cat(checking));
 
 /// Commas separate files, unless they are part of one file's name.
-std::vector<std::string> splitFiles(llvm::ArrayRef<std::string> lists) {
-  std::vector<std::string> files;
+std::vector<std::filesystem::path>
+splitFiles(llvm::ArrayRef<std::string> lists) {
+  std::vector<std::filesystem::path> files;
   for (const std::string &list : lists) {
     if (std::error_code ignored; std::filesystem::exists(list, ignored))
-      files.push_back(list);
+      files.emplace_back(list);
     else
       for (llvm::StringRef file : llvm::split(list, ','))
-        files.push_back(file.str());
+        files.emplace_back(file.str());
   }
   return files;
+}
+
+absl::Status checkValues(const Flags &flags) {
+  constexpr unsigned maxThreads = 1024;
+  if (threads > maxThreads)
+    return invalid("--threads is {}; expected at most {}", threads.getValue(),
+                   maxThreads);
+  if (benchmark.getNumOccurrences() && benchmark == 0)
+    return invalid("--benchmark is 0; expected at least 1 call");
+  if (!(flags.tolerance >= 0 && std::isfinite(flags.tolerance)))
+    return invalid("--tolerance is {}; expected a number from 0 up",
+                   flags.tolerance);
+  int checks = drift + !compare.empty() + !expect.empty();
+  if (checks > 1)
+    return invalid("give only one of --drift, --compare and --expect");
+  if (flags.toleranceGiven && checks == 0)
+    return invalid("--tolerance needs --drift, --compare or --expect");
+  if (!html.empty() && !drift && compare.empty())
+    return invalid("--html needs --drift or --compare");
+  if (flags.samples.size() > 1 && (flags.needsOutputs() || !drift))
+    return invalid("--inputs names {} files; only --drift takes more than one",
+                   flags.samples.size());
+  return absl::OkStatus();
 }
 
 } // namespace
 
 absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
-  cl::HideUnrelatedOptions({&running, &arrays, &checking});
-  cl::ParseCommandLineOptions(argc, argv,
-                              "Runs a Core ML program on the CPU\n");
-
+  parseCommandLine(argc, argv,
+                   "Runs a Core ML program on the CPU: .mil, .mlir, .mlmodelc "
+                   "or .mlpackage.\n",
+                   {}, {&running, &arrays, &checking});
   Flags flags{.models = {models.begin(), models.end()},
               .engine = {.function = function,
                          .backend = backend,
@@ -115,7 +162,15 @@ absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
               .seed = seed,
               .outputs = outputs,
               .report = report,
-              .benchmark = benchmark};
+              .html = html,
+              .trace = trace,
+              .benchmark = benchmark,
+              .profile = profile,
+              .drift = drift,
+              .compare = splitFiles(compare),
+              .expect = expect,
+              .tolerance = tolerance,
+              .toleranceGiven = tolerance.getNumOccurrences() > 0};
   if (randomWeights)
     flags.engine.randomWeights = flags.seed;
   for (llvm::StringRef input : inputs) {
@@ -124,15 +179,7 @@ absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
       return invalid("--input is '{}'; expected NAME=FILE", input);
     flags.inputs.emplace_back(name.str(), file.str());
   }
-  constexpr unsigned maxThreads = 1024;
-  if (threads > maxThreads)
-    return invalid("--threads is {}; expected at most {}", threads.getValue(),
-                   maxThreads);
-  if (benchmark.getNumOccurrences() && benchmark == 0)
-    return invalid("--benchmark is 0; expected at least 1 call");
-  if (flags.samples.size() > 1)
-    return invalid("--inputs names {} files; expected one",
-                   flags.samples.size());
+  MIL_RETURN_IF_ERROR(checkValues(flags));
   return flags;
 }
 

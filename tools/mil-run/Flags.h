@@ -12,7 +12,7 @@ struct Flags {
   EngineOptions engine;
 
   /// One `.npz` for each sample.
-  std::vector<std::string> samples;
+  std::vector<std::filesystem::path> samples;
   /// The name and file of each input given alone.
   std::vector<std::pair<std::string, std::filesystem::path>> inputs;
   bool randomInputs = false;
@@ -20,7 +20,22 @@ struct Flags {
 
   std::string outputs;
   std::string report;
+  std::string html;
+  std::string trace;
+
   unsigned benchmark = 0;
+  bool profile = false;
+  bool drift = false;
+  std::vector<std::filesystem::path> compare;
+  std::string expect;
+  double tolerance = 0;
+  bool toleranceGiven = false;
+
+  /// Whether the results of a plain call are written, checked or summarized.
+  bool needsOutputs() const {
+    return !outputs.empty() || !expect.empty() || !engine.dump.empty() ||
+           benchmark > 0 || (!profile && !drift && compare.empty());
+  }
 };
 
 absl::StatusOr<Flags> parseFlags(int argc, char **argv);

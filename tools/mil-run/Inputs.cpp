@@ -6,14 +6,10 @@
 #include "lib/tensor/Image.h"
 #include "lib/tensor/Npy.h"
 #include "lib/tensor/Npz.h"
-#include "llvm/Support/WithColor.h"
+#include "tools/common/CommandLine.h"
 
 namespace mil {
 namespace {
-
-void warn(const std::string &message) {
-  llvm::WithColor::warning(llvm::errs(), "mil-run") << message << '\n';
-}
 
 bool takes(const Engine &engine, std::string_view name) {
   return findPort(engine.inputs(), name) || findPort(engine.states(), name);
@@ -37,7 +33,8 @@ absl::Status checkSpelling(const Engine &engine, const TensorMap &arrays) {
     if (!arrays.contains(port.name()))
       return invalid("'{}' is not an input, and '{}' is missing; {}", unused[0],
                      port.name(), engine.describeInputs());
-  warn(fmt::format("the model does not take '{}'", fmt::join(unused, "', '")));
+  reportWarning(
+      fmt::format("the model does not take '{}'", fmt::join(unused, "', '")));
   return absl::OkStatus();
 }
 
@@ -48,9 +45,10 @@ absl::StatusOr<Tensor> pictureFor(const Engine &engine, const std::string &name,
     return notAnInput(engine, name);
   absl::StatusOr<Tensor> value = port->fromPixels(pixels);
   if (value.ok() && port->feature.kind != FeatureKind::Image)
-    warn(fmt::format("the model does not call '{}' an image; it gets pixels "
-                     "from 0 to 255, not normalized",
-                     name));
+    reportWarning(
+        fmt::format("the model does not call '{}' an image; it gets pixels "
+                    "from 0 to 255, not normalized",
+                    name));
   return value;
 }
 
@@ -71,7 +69,7 @@ absl::Status addRandomInputs(const Engine &engine, uint64_t seed,
 
 absl::StatusOr<InputFiles> readInputFiles(const Flags &flags) {
   InputFiles files;
-  for (const std::string &path : flags.samples) {
+  for (const std::filesystem::path &path : flags.samples) {
     absl::StatusOr<TensorMap> arrays = readNpz(path);
     if (!arrays.ok())
       return arrays.status();
@@ -90,6 +88,13 @@ absl::StatusOr<InputFiles> readInputFiles(const Flags &flags) {
     else
       for (TensorMap &arrays : files.samples)
         arrays[name] = *value;
+  }
+  if (!flags.expect.empty()) {
+    absl::StatusOr<TensorMap> expected = readNpz(flags.expect);
+    MIL_RETURN_IF_ERROR(expected.status());
+    if (expected->empty())
+      return invalid("'{}' holds no arrays to check", flags.expect);
+    files.expected = *std::move(expected);
   }
   return files;
 }

@@ -13,6 +13,7 @@ struct InputFiles {
   /// At least one, and each includes the arrays given alone.
   std::vector<TensorMap> samples;
   TensorMap pictures;
+  TensorMap expected;
 };
 
 absl::StatusOr<InputFiles> readInputFiles(const Flags &flags);

@@ -184,7 +184,10 @@ def test_random_weights_stand_in_for_an_absent_file(tmp_path, engine):
     model = p.save(tmp_path / "m.mlmodelc")
     assert not run(model, p.inputs, "--random-weights", engine=engine)["y"].any()
     (model / "weights" / "weight.bin").unlink()
-    assert "weight.bin" in tool("mil-run", model, "--random-inputs", status=1).stderr
+    assert (
+        "weight.bin"
+        in tool("mil-run", model, "--random-inputs", f"--engine={engine}", status=1).stderr
+    )
     y = run(model, p.inputs, "--random-weights", engine=engine)["y"]
     assert np.isfinite(y).all() and y.any()
 

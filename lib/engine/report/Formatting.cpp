@@ -1,0 +1,81 @@
+//===- Formatting.cpp - What the reports share ----------------------------===//
+
+#include "lib/engine/report/Formatting.h"
+
+#include <cmath>
+
+namespace json = llvm::json;
+
+namespace mil {
+
+std::string describe(const Place &place) {
+  return fmt::format("{}{}'{}'{}", place.kind, place.kind.empty() ? "" : " ",
+                     place.name,
+                     place.line ? fmt::format(" (line {})", place.line) : "");
+}
+
+std::string formatTable(llvm::ArrayRef<std::vector<std::string>> rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const std::vector<std::string> &row : rows)
+    for (auto [width, cell] : llvm::zip_equal(widths, row))
+      width = std::max(width, cell.size());
+  std::string text;
+  for (const std::vector<std::string> &row : rows) {
+    for (auto [width, cell] : llvm::zip_equal(widths, row))
+      text += fmt::format("  {:{}}", cell, width);
+    text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
+  }
+  return text;
+}
+
+std::string spellError(double error) {
+  return error == 0 ? "0" : fmt::format("{:.1e}", error);
+}
+
+json::Value jsonNumber(double value) {
+  return std::isfinite(value) ? json::Value(value) : json::Value(nullptr);
+}
+
+json::Object toJson(const Place &place) {
+  json::Object object{{"name", place.name}};
+  if (!place.kind.empty())
+    object["op"] = place.kind;
+  if (place.line)
+    object["line"] = place.line;
+  return object;
+}
+
+std::string spellJson(json::Value value) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  json::OStream(stream, /*IndentSize=*/1).value(value);
+  return text + '\n';
+}
+
+std::string renderPage(Page page) {
+  constexpr llvm::StringLiteral chartNames[] = {"", "error", "range"};
+  json::Array columns;
+  for (const Page::Column &column : page.columns)
+    columns.push_back(
+        json::Object{{"key", column.key},
+                     {"label", column.label},
+                     {"chart", chartNames[static_cast<int>(column.chart)]}});
+  std::string data = spellJson(json::Object{{"title", page.title},
+                                            {"findings", page.findings},
+                                            {"passed", page.passed},
+                                            {"tolerance", page.tolerance},
+                                            {"columns", std::move(columns)},
+                                            {"rows", std::move(page.rows)},
+                                            {"culprit", page.culprit}});
+  llvm::StringRef layout =
+#include "lib/engine/report/Page.html.inc"
+      ;
+  auto [before, after] = layout.split("@DATA@");
+  std::string html = before.str();
+  // Without `<`, no name from the model can end the element that holds it.
+  for (char c : data)
+    html += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  return html + after.str();
+}
+
+} // namespace mil

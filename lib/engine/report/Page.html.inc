@@ -1,0 +1,188 @@
+// The page that renderPage fills in. Its script writes only text nodes, never markup.
+R"html(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<title>mil-run</title>
+<style>
+:root { color-scheme: light dark; --ink: #1c2128; --faint: #656d76; --rule: #dde2e7;
+        --paper: #fff; --bad: #c62828; --good: #1a7f37; --s0: #0b63c5; --s1: #c96a00; }
+@media (prefers-color-scheme: dark) {
+  :root { --ink: #e2e8ee; --faint: #98a2ad; --rule: #30363d; --paper: #11151a;
+          --bad: #ff7b72; --good: #56d364; --s0: #6cb6ff; --s1: #f0a54a; }
+}
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
+       max-width: 1080px; margin: 28px auto; padding: 0 16px; }
+h1 { font-size: 21px; }
+h1, #findings { overflow-wrap: anywhere; }
+h2 { font-size: 16px; margin: 26px 0 2px; }
+#findings { border-left: 4px solid var(--good); padding: 2px 14px; }
+#findings.failed { border-color: var(--bad); }
+#findings p { margin: 4px 0; }
+#findings p:first-child { font-weight: 600; }
+.legend span { margin-right: 18px; font-size: 13px; }
+.plot { overflow-x: auto; }
+.readout, #count { color: var(--faint); font-size: 13px; min-height: 1.5em; margin: 0; }
+svg { width: 100%; min-width: 720px; display: block; }
+svg text { font-size: 12px; fill: var(--faint); }
+input { font: inherit; margin: 6px 12px 6px 0; padding: 2px 8px; }
+table { border-collapse: collapse; width: 100%; font-size: 13px; }
+th, td { padding: 3px 9px; border-bottom: 1px solid var(--rule); text-align: left; }
+td { font-variant-numeric: tabular-nums; }
+td:first-child { font-family: ui-monospace, monospace; overflow-wrap: anywhere; }
+th button { all: unset; cursor: pointer; white-space: nowrap; }
+th button:focus-visible { outline: 2px solid var(--s0); }
+th[aria-sort=ascending] button::after { content: " \25B2"; }
+th[aria-sort=descending] button::after { content: " \25BC"; }
+.number { text-align: right; }
+.bad { color: var(--bad); font-weight: 600; }
+</style>
+</head>
+<body>
+<h1></h1>
+<div id="findings"></div>
+<noscript>This report needs JavaScript.</noscript>
+<section id="error"><h2>Relative error along the model</h2></section>
+<section id="range"><h2>Largest magnitude along the model</h2></section>
+<h2>Values</h2>
+<input type="search" placeholder="Filter by name or op" aria-label="Filter"><span id="count"></span>
+<div class="plot"><table><thead><tr></tr></thead><tbody></tbody></table></div>
+<script id="data" type="application/json">@DATA@</script>
+<script>
+"use strict";
+const $ = selector => document.querySelector(selector);
+const page = JSON.parse($("#data").textContent);
+const FP16_MAX = 65504, MOST_ROWS = 500;
+const rows = page.rows.map((row, index) => {
+  for (const key in row) if (row[key] === null) row[key] = Infinity;
+  return {...row, order: index + 1};
+});
+
+function add(parent, tag, attributes = {}, text = "") {
+  const node = document.createElementNS(parent.namespaceURI, tag);
+  for (const name in attributes) node.setAttribute(name, attributes[name]);
+  node.textContent = text;
+  return parent.appendChild(node);
+}
+
+function spell(value, column) {
+  if (typeof value !== "number" || !column.chart || value === 0) return String(value ?? "");
+  if (value === Infinity) return "inf";
+  const plain = column.chart === "range" && value >= 1e-3 && value < 1e6;
+  return plain ? String(Number(value.toPrecision(5))) : value.toExponential(1);
+}
+
+// Values along the model's depth, on a logarithmic axis that takes in each of `limits`.
+function drawChart(kind, limits, lowest) {
+  const section = $("#" + kind), series = page.columns.filter(column => column.chart === kind);
+  const legend = add(section, "div", {class: "legend"});
+  series.forEach((s, i) => add(legend, "span", {style: `color: var(--s${i})`}, "\u25CF " + s.label));
+  const infinite = row => series.some(s => row[s.key] === Infinity);
+  if (rows.some(infinite)) add(legend, "span", {style: "color: var(--bad)"}, "\u25A0 not finite");
+
+  let low = Infinity, high = -Infinity;
+  const seen = rows.flatMap(row => series.map(s => row[s.key])).concat(limits.map(l => l[0]));
+  for (const value of seen.filter(v => v > 0 && v < Infinity)) {
+    low = Math.min(low, Math.log10(value));
+    high = Math.max(high, Math.log10(value));
+  }
+  low = Math.max(Math.floor(Math.min(low, -3)), lowest);
+  high = Math.ceil(Math.max(high, low) + 0.3);
+  const left = 50, right = 1066, top = 22, bottom = 222;
+  const x = i => left + (right - left) * (i + 0.5) / rows.length;
+  const y = v => bottom - (bottom - top) * Math.max(0, (Math.log10(v) - low) / (high - low));
+
+  const svg = add(section, "div", {class: "plot"}).appendChild(
+      document.createElementNS("http://www.w3.org/2000/svg", "svg"));
+  svg.setAttribute("viewBox", "0 0 1080 248");
+  svg.setAttribute("role", "img");
+  svg.setAttribute("aria-label", section.firstChild.textContent);
+  const stroke = (d, color, more) => add(svg, "path", {d, fill: "none", stroke: `var(--${color})`, ...more});
+  for (let power = low; power <= high; power += Math.ceil((high - low) / 8)) {
+    stroke(`M${left} ${y(10 ** power)}H${right}`, "rule");
+    add(svg, "text", {x: left - 6, y: y(10 ** power) + 4, "text-anchor": "end"}, "1e" + power);
+  }
+  for (let i = 0; i < rows.length; i += Math.ceil(rows.length / 8))
+    add(svg, "text", {x: x(i), y: bottom + 19, "text-anchor": "middle"},
+        rows[i].line ? "line " + rows[i].line : "#" + rows[i].order);
+  const width = Math.max(2.5, Math.min(8, 900 / rows.length));
+  series.forEach((s, index) => {
+    const dots = rows.map((row, i) => row[s.key] < Infinity ? `M${x(i)} ${y(row[s.key])}h0` : "");
+    stroke(dots.join(""), "s" + index,
+           {"stroke-width": index ? width * 0.6 : width, "stroke-linecap": "round"});
+  });
+  stroke(rows.map((row, i) => infinite(row) ? `M${x(i)} 6v7` : "").join(""), "bad", {"stroke-width": width});
+  for (const [value, label] of limits.filter(limit => limit[0] > 0)) {
+    stroke(`M${left} ${y(value)}H${right}`, "faint", {"stroke-dasharray": "6 4"});
+    add(svg, "text", {x: right, y: y(value) - 4, "text-anchor": "end"}, label);
+  }
+  const culprit = rows.findIndex(row => row.name === page.culprit);
+  if (culprit >= 0) stroke(`M${x(culprit)} 6V${bottom}`, "bad");
+
+  const cursor = stroke("", "faint");
+  const readout = add(section, "p", {class: "readout"});
+  const point = i => {
+    const row = rows[i];
+    readout.textContent = `${row.op ?? ""} '${row.name}'${row.line ? `, line ${row.line}` : ""}: ` +
+        series.map(s => `${s.label} ${spell(row[s.key], s)}`).join(", ");
+  };
+  if (culprit >= 0) point(culprit);
+  svg.onpointermove = event => {
+    const box = svg.getBoundingClientRect();
+    const share = ((event.clientX - box.left) * 1080 / box.width - left) / (right - left);
+    const i = Math.max(0, Math.min(rows.length - 1, Math.floor(share * rows.length)));
+    cursor.setAttribute("d", `M${x(i)} ${top}V${bottom}`);
+    point(i);
+  };
+}
+
+const columns = [{key: "name", label: "value"}, {key: "op", label: "op"},
+                 {key: "line", label: "line"}, ...page.columns];
+const alignment = column => column.chart || column.key === "line" ? "number" : "";
+let sortKey = "order", direction = 1;
+
+function drawTable() {
+  const filter = $("input").value.toLowerCase();
+  const shown = rows.filter(row => `${row.name} ${row.op}`.toLowerCase().includes(filter));
+  const key = row => row[sortKey] ?? "";
+  shown.sort((a, b) => direction * ((key(a) > key(b)) - (key(a) < key(b))));
+  $("#count").textContent = shown.length > MOST_ROWS
+      ? `The first ${MOST_ROWS} of ${shown.length}; sort or filter to see others.`
+      : `${shown.length} of ${rows.length}`;
+  $("tbody").replaceChildren();
+  for (const row of shown.slice(0, MOST_ROWS)) {
+    const tr = add($("tbody"), "tr");
+    for (const column of columns) {
+      const value = row[column.key], limit = {error: page.tolerance, range: FP16_MAX}[column.chart];
+      add(tr, "td", {class: alignment(column) + (value > limit ? " bad" : "")}, spell(value, column));
+    }
+  }
+}
+
+document.title = $("h1").textContent = page.title;
+$("#findings").className = page.passed ? "" : "failed";
+for (const finding of page.findings) add($("#findings"), "p", {}, finding);
+for (const column of columns) {
+  const th = add($("thead tr"), "th", {class: alignment(column)});
+  add(th, "button", {}, column.label).onclick = () => {
+    direction = sortKey === column.key ? -direction : column.chart ? -1 : 1;
+    sortKey = column.key;
+    for (const other of th.parentNode.children) other.removeAttribute("aria-sort");
+    th.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+    drawTable();
+  };
+}
+$("input").oninput = drawTable;
+drawTable();
+if (rows.length) {
+  drawChart("error", [[page.tolerance, "tolerance"]], -9);
+  drawChart("range", [[FP16_MAX, "fp16's largest, 65504"], [2 ** -14, "smallest normal"],
+                      [2 ** -24, "smallest above zero"]], -10);
+}
+</script>
+</body>
+</html>
+)html"

@@ -1,0 +1,198 @@
+//===- Session.cpp - One invocation of mil-run ----------------------------===//
+
+#include "tools/mil-run/Session.h"
+
+#include "lib/engine/report/Formatting.h"
+#include "lib/engine/report/Reports.h"
+#include "lib/support/Status.h"
+#include "lib/tensor/Npz.h"
+#include "tools/mil-run/Inputs.h"
+#include "tools/mil-run/Summary.h"
+#include "tools/mil-run/Terminal.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Process.h"
+
+namespace fs = std::filesystem;
+
+namespace mil {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// A file appears whole or not at all. A device or a pipe is written in place.
+absl::Status writeText(const std::string &path, const std::string &text) {
+  auto write = [&](int descriptor) {
+    llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/false);
+    (stream << text).flush();
+    std::error_code error = stream.error();
+    stream.clear_error();
+    return error;
+  };
+  std::error_code error;
+  if (int descriptor = -1; fs::is_other(path, error)) {
+    if (!(error = llvm::sys::fs::openFileForWrite(path, descriptor))) {
+      error = write(descriptor);
+      llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
+    }
+  } else if (std::string target = fs::weakly_canonical(path, error); !error) {
+    auto file = llvm::sys::fs::TempFile::create(target + ".%%%%%%");
+    error = file ? write(file->FD) : llvm::errorToErrorCode(file.takeError());
+    if (file && error)
+      llvm::consumeError(file->discard());
+    else if (file)
+      error = llvm::errorToErrorCode(file->keep(target));
+  }
+  return error ? invalid("cannot write '{}': {}", path, error.message())
+               : absl::OkStatus();
+}
+
+std::string nameModels(const std::vector<fs::path> &paths) {
+  std::vector<std::string> names;
+  for (const fs::path &path : paths)
+    names.push_back((path / "").parent_path().filename().string());
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+class Session {
+public:
+  explicit Session(const Flags &flags) : flags(flags) {}
+
+  absl::StatusOr<bool> run(Clock::time_point start) {
+    MIL_RETURN_IF_ERROR(prepare());
+    compileMilliseconds =
+        std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    report["compile_ms"] = compileMilliseconds;
+    if (flags.needsOutputs())
+      MIL_RETURN_IF_ERROR(produceOutputs());
+    if (flags.profile || !flags.trace.empty())
+      MIL_RETURN_IF_ERROR(profile());
+    if (!flags.compare.empty())
+      MIL_RETURN_IF_ERROR(compare());
+    if (!flags.report.empty())
+      MIL_RETURN_IF_ERROR(
+          writeText(flags.report, spellJson(std::move(report))));
+    return passed;
+  }
+
+private:
+  absl::Status prepare() {
+    absl::StatusOr<InputFiles> files = readInputFiles(flags);
+    MIL_RETURN_IF_ERROR(files.status());
+    expected = std::move(files->expected);
+    MIL_RETURN_IF_ERROR(assign(models, Engine::loadModels(flags.models)));
+    EngineOptions options = flags.engine;
+    // Where only the ports are needed, this backend is the quicker to make.
+    if (!flags.needsOutputs() && !flags.profile && flags.trace.empty())
+      options.backend = Backend::Reference;
+    {
+      ProgressLine line("Compiling");
+      MIL_RETURN_IF_ERROR(assign(engine, Engine::create(models, options)));
+    }
+    return assign(samples, makeSamples(*std::move(files), *engine, flags));
+  }
+
+  absl::StatusOr<TensorMap> timeCalls() {
+    absl::StatusOr<Benchmark> times = [&] {
+      ProgressLine line("Timing");
+      return benchmark(*engine, samples.front(), flags.benchmark,
+                       line.callback());
+    }();
+    MIL_RETURN_IF_ERROR(times.status());
+    report["median_ms"] = times->medianMilliseconds;
+    report["min_ms"] = times->minMilliseconds;
+    llvm::outs() << fmt::format(
+        "start-up {:.0f} ms; {} calls: median {:.3f} ms, min {:.3f} ms\n",
+        compileMilliseconds, flags.benchmark, times->medianMilliseconds,
+        times->minMilliseconds);
+    return std::move(times->outputs);
+  }
+
+  absl::Status produceOutputs() {
+    absl::StatusOr<TensorMap> outputs =
+        flags.benchmark ? timeCalls() : runSample(*engine, samples.front());
+    MIL_RETURN_IF_ERROR(outputs.status());
+    if (!flags.outputs.empty() && flags.outputs != "/dev/null")
+      MIL_RETURN_IF_ERROR(writeNpz(flags.outputs, *outputs));
+    if (!flags.expect.empty()) {
+      Comparison comparison =
+          compareOutputs(*outputs, expected, flags.tolerance);
+      passed = comparison.passed();
+      present(comparison);
+    } else if (flags.outputs.empty()) {
+      llvm::outs() << summarize(*engine, *outputs);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status profile() {
+    auto values = listInnerValues(models, flags.engine.function);
+    MIL_RETURN_IF_ERROR(values.status());
+    absl::StatusOr<Profile> times = [&] {
+      ProgressLine line("Profiling");
+      return profileSample(*engine, samples.front(), *values);
+    }();
+    MIL_RETURN_IF_ERROR(times.status());
+    if (flags.profile)
+      present(*times);
+    return flags.trace.empty()
+               ? absl::OkStatus()
+               : writeText(flags.trace, spellJson(toTrace(*times)));
+  }
+
+  absl::Status compare() {
+    engine.reset();
+    absl::StatusOr<Engine::Models> other = Engine::loadModels(flags.compare);
+    MIL_RETURN_IF_ERROR(other.status());
+    absl::StatusOr<Comparison> comparison = [&] {
+      ProgressLine line("Comparing");
+      return compareModels(models, *other, flags.engine, samples.front(),
+                           flags.tolerance, line.callback());
+    }();
+    MIL_RETURN_IF_ERROR(comparison.status());
+    // Two models are expected to differ, unless the user says by how much.
+    passed = !flags.toleranceGiven || comparison->passed();
+    present(*comparison);
+    return writePage(*comparison,
+                     fmt::format("{} against {}", nameModels(flags.models),
+                                 nameModels(flags.compare)));
+  }
+
+  template <typename Findings>
+  void present(const Findings &findings) {
+    llvm::outs() << toText(findings);
+    if (!flags.report.empty())
+      for (auto &[key, value] : toJson(findings))
+        report[key] = std::move(value);
+  }
+
+  template <typename Findings>
+  absl::Status writePage(const Findings &findings, const std::string &title) {
+    return flags.html.empty() ? absl::OkStatus()
+                              : writeText(flags.html, toHtml(findings, title));
+  }
+
+  template <typename T>
+  static absl::Status assign(T &target, absl::StatusOr<T> value) {
+    if (value.ok())
+      target = *std::move(value);
+    return value.status();
+  }
+
+  const Flags &flags;
+  Engine::Models models;
+  std::unique_ptr<Engine> engine;
+  std::vector<Sample> samples;
+  TensorMap expected;
+  double compileMilliseconds = 0;
+  llvm::json::Object report;
+  bool passed = true;
+};
+
+} // namespace
+
+absl::StatusOr<bool> runSession(const Flags &flags, Clock::time_point start) {
+  return Session(flags).run(start);
+}
+
+} // namespace mil
