@@ -24,6 +24,7 @@ check clang-format on_files '*.cpp' '*.h' clang-format-22 --dry-run --Werror
 check "ruff check" "$python" -m ruff check
 check "ruff format" "$python" -m ruff format --check
 check mypy "$python" -m mypy
+check "generated docs" "$python" utils/generate_docs.py --check
 check shellcheck on_files '*.sh' .ci/run shellcheck --external-sources
 check clang-tidy "$python" utils/clang_tidy.py "$build"
 

@@ -153,8 +153,8 @@ static absl::StatusOr<Extents> readPerAxis(Operation *op, StringRef param,
   Extents values = matchInts(value).value_or(
       Extents(count, value ? dynamicExtent : fallback));
   if (values.size() != count)
-    return invalid("{} is {}; expected {} elements", param, spellShape(values),
-                   count);
+    return invalid("{} is {}; expected {} element{}", param, spellShape(values),
+                   count, count == 1 ? "" : "s");
   if (llvm::any_of(values, [&](int64_t v) { return isKnown(v) && v < least; }))
     return invalid("{} is {}; expected elements of {} or more", param,
                    spellShape(values), least);
