@@ -21,9 +21,25 @@ std::string acceptedTypes(const ParamSchema &param, Opset opset) {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
+/// Whether `value` is computed from constants alone, as a transposed palette
+/// is.
+bool followsFromConstants(Value value) {
+  llvm::SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    if (isConstant(sources[next]))
+      continue;
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || !isPure(op))
+      return false;
+    sources.insert_range(op->getOperands());
+  }
+  return true;
+}
+
 /// What `value` should have been, if it does not suit `param`.
 std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
-                                        Opset opset) {
+                                        Opset opset, bool isConstexpr) {
   switch (param.kind) {
   case ParamKind::Any:
     return std::nullopt;
@@ -53,9 +69,13 @@ std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
   if (isScalar && !llvm::all_of(type.getShape(),
                                 [](int64_t extent) { return extent == 1; }))
     return "a single value";
-  if (param.constant && !isConstant(value) && !value.getDefiningOp<OpaqueOp>())
-    return "a constant";
-  return std::nullopt;
+  if (!param.constant || isConstant(value) || value.getDefiningOp<OpaqueOp>())
+    return std::nullopt;
+  // Converters cannot fold what they do to compressed weights, so they save it.
+  bool isWeight = param.kind == ParamKind::Tensor && !isConstexpr;
+  if (isWeight && followsFromConstants(value))
+    return std::nullopt;
+  return "a constant";
 }
 
 LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
@@ -74,7 +94,7 @@ LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
                                          param.name, nameOf(opset)));
     for (Value value : argument.values) {
       if (std::optional<std::string> expected =
-              findMismatch(param, value, opset))
+              findMismatch(param, value, opset, op->hasTrait<Constexpr>()))
         return emitOpError(op, fmt::format("{} is {}; expected {}", param.name,
                                            describe(value), *expected));
       if (param.typeVariable.empty())

@@ -23,7 +23,8 @@ Each op of MIL is the op of the same name in the `mil` dialect: `layer_norm` is 
 - A negative axis counts from the end.
 - The verifier checks the constraints (C1), (C2) and so on, as far as extents and values are known.
 - Parameters marked with the same letter, such as *T*, have the same element type.
-- A *const* parameter comes from `const` or from a `constexpr_*` op."""
+- A *const* parameter comes from `const` or from a `constexpr_*` op. Outside those ops, a *const*
+  tensor may also be computed from such values alone."""
 
 PASSES_INTRODUCTION = """\
 `mil-opt` runs passes in the order of its flags. Options go in one string, with spaces between:
@@ -54,7 +55,9 @@ class Records:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
 
 
 def code(text: str) -> str:
@@ -81,13 +84,21 @@ def element_types(param: Record) -> str:
         opset, _, name = entry.rpartition(":")
         by_opset.setdefault(opset, []).append(name)
     text = "; ".join(
-        (f"from {opset} " if opset else "") + ", ".join(names) for opset, names in sorted(by_opset.items())
+        (f"from {opset} " if opset else "") + ", ".join(names)
+        for opset, names in sorted(by_opset.items())
     )
     return f"*{param['var']}*: {text}" if param["var"] else text
 
 
 def parameter_row(param: Record) -> list[str]:
-    kinds = {"Tensor": "tensor", "Ints": "vector", "Bools": "vector", "List": "list", "State": "state", "Any": "any"}
+    kinds = {
+        "Tensor": "tensor",
+        "Ints": "vector",
+        "Bools": "vector",
+        "List": "list",
+        "State": "state",
+        "Any": "any",
+    }
     form = [kinds.get(param["kind"], "scalar")]
     if param["constant"]:
         form.insert(0, "const")
@@ -129,7 +140,15 @@ def ops_page() -> str:
         sections.append(f"## {family} ops")
         for op in ops:
             sections += op_section(op, records)
-    return page(["# Op reference", NOTICE.format("dialect/ops"), OPS_INTRODUCTION, table(["family", "ops"], index), *sections])
+    return page(
+        [
+            "# Op reference",
+            NOTICE.format("dialect/ops"),
+            OPS_INTRODUCTION,
+            table(["family", "ops"], index),
+            *sections,
+        ]
+    )
 
 
 def passes_page() -> str:
@@ -145,17 +164,31 @@ def passes_page() -> str:
         index.append([link(flag), record["summary"]])
         sections += [f"## {flag}", *prose(record)]
         rows = [
-            [code(option["argument"]), code(option["defaultValue"].strip('"')), " ".join(option["description"].split())]
+            [
+                code(option["argument"]),
+                code(option["defaultValue"].strip('"')),
+                " ".join(option["description"].split()),
+            ]
             for option in options
         ]
         if rows:
             sections.append(table(["option", "default", "meaning"], rows))
-    return page(["# Pass reference", NOTICE.format("passes"), PASSES_INTRODUCTION, table(["pass", "what it does"], index), *sections])
+    return page(
+        [
+            "# Pass reference",
+            NOTICE.format("passes"),
+            PASSES_INTRODUCTION,
+            table(["pass", "what it does"], index),
+            *sections,
+        ]
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a page is out of date")
+    parser.add_argument(
+        "--check", action="store_true", help="write nothing, and fail if a page is out of date"
+    )
     parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder of the pages")
     arguments = parser.parse_args()
 

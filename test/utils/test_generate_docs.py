@@ -6,7 +6,12 @@ SCRIPT = Path(__file__).resolve().parents[2] / "utils/generate_docs.py"
 
 
 def generate(folder, *flags):
-    return subprocess.run([sys.executable, SCRIPT, "--docs", folder, *flags], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [sys.executable, SCRIPT, "--docs", folder, *flags],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
 
 
 def test_pages_show_the_schema_and_check_names_a_stale_one(tmp_path):
