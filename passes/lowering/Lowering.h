@@ -25,6 +25,9 @@ struct LoweringOptions {
 /// On a result that holds indices: the constant of the strings that they pick.
 constexpr llvm::StringLiteral labelsAttrName = "mil.labels";
 
+/// Adds the upstream dialects that the lowering creates.
+void insertLoweredDialects(mlir::DialectRegistry &registry);
+
 /// Rewrites `function` in place. Integers become signless. A state becomes a
 /// tensor argument, whose final value is appended to the results.
 mlir::LogicalResult lowerToLinalg(mlir::func::FuncOp function,

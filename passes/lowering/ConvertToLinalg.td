@@ -1,0 +1,40 @@
+//===- ConvertToLinalg.td - From mil to upstream dialects ----*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertMILToLinalg : Pass<"convert-mil-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Lower to linalg on tensors, in upstream dialects only";
+  let description = [{
+    Gives MLIR that upstream's `mlir-opt` reads: `linalg`, `tensor`, `scf`,
+    `arith`, `math` and `cf.assert`.
+
+    - Weights are decompressed, and the large ones become `dense_resource`s.
+    - Integers become signless. fp16 is stored as declared, and computed in fp32.
+    - A state becomes a tensor argument, and its final value a further result.
+    - A list is a tensor with one more axis, and a dictionary is its values.
+    - A string label is an index into the result's `mil.labels`.
+    - What depends on run-time shapes or data is checked by `cf.assert`.
+
+    ```
+    tensor<fp32, [4]> y = relu(x = x);
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = tensor.empty() : tensor<4xf32>
+    %1 = linalg.generic {...} ins(%x : tensor<4xf32>) outs(%0 : tensor<4xf32>) {
+    ^bb0(%in: f32, %out: f32):
+      %zero = arith.constant 0.0 : f32
+      %2 = arith.maximumf %in, %zero : f32
+      linalg.yield %2 : f32
+    } -> tensor<4xf32>
+    ```
+  }];
+  let options = [
+    Option<"roundResults", "round-results", "bool", "false",
+           "Require each fp16 result to be rounded, as --precision=fp16 does">,
+    Option<"keepForCodegen", "keep-for-codegen", "bool", "false",
+           "Leave weights and fused attention as the JIT receives them">,
+  ];
+}
