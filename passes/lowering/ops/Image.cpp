@@ -46,7 +46,7 @@ static Array pickNearest(Lowerer &b, const Array &x, int64_t axis, Scalar count,
       count.is(extent * factor)) {
     Subscripts subscripts = b.loops(x.rank() + 1);
     subscripts.erase(subscripts.begin() + axis + 1);
-    Scalars repeated = join({x.extents().take_front(axis + 1), factor,
+    Scalars repeated = join({x.extents().take_front(axis + 1), Scalar(factor),
                              x.extents().drop_front(axis + 1)});
     return b.reshape(b.view(repeated, {x, subscripts}), shape);
   }
