@@ -94,7 +94,8 @@ Array Lowerer::lowerConstant(Value value) {
       return refuse();
   }
 
-  OpBuilder builder = OpBuilder::atBlockEnd(&constants);
+  OpBuilder builder(getContext());
+  builder.setInsertionPointToEnd(&constants);
   bool wholeBytes =
       stored.getIntOrFloatBitWidth() == type.getIntOrFloatBitWidth();
   Value result;
