@@ -164,8 +164,10 @@ std::optional<SmallVector<int64_t>> matchInts(Value value) {
 
 std::optional<SmallVector<bool>> matchBools(Value value) {
   std::optional<SmallVector<int64_t>> values = matchInts(value);
-  return values ? std::optional(llvm::to_vector_of<bool>(*values))
-                : std::nullopt;
+  if (!values)
+    return std::nullopt;
+  // `to_vector_of<bool>` would make a list of its two iterators.
+  return SmallVector<bool>(values->begin(), values->end());
 }
 
 std::optional<int64_t> matchInt(Value value) {
