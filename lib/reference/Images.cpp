@@ -125,8 +125,9 @@ namespace {
 /// Reads [N, C, H, W] images between and beyond their pixels.
 struct Sampler {
   float sample(int64_t plane, double y, double x) const {
+    // Ties go away from zero, as in Apple's op tests.
     if (nearest)
-      return pixel(plane, std::nearbyint(y), std::nearbyint(x));
+      return pixel(plane, std::round(y), std::round(x));
     double top = std::floor(y), left = std::floor(x);
     auto row = [&](double at) {
       return blend(pixel(plane, at, left), pixel(plane, at, left + 1),

@@ -1,0 +1,97 @@
+"""What only a run can find wrong is an error at the op, on either engine."""
+
+import numpy as np
+import pytest
+
+from support import Program, Type, tool
+
+X = np.ones((3, 4), np.float32)
+
+
+def open_input(p, name, array):
+    return p.input(name, array, [None] * np.ndim(array))
+
+
+# Each gives the op, the rank of its result and its arguments. `x` has open extents.
+FAULTS = {
+    "broadcast": lambda p, x: ("add", 2, {"x": x, "y": open_input(p, "y", X.T)}),
+    "contraction": lambda p, x: ("matmul", 2, {"x": x, "y": x}),
+    "join": lambda p, x: ("concat", 2, {"values": [x, open_input(p, "y", X.T)], "axis": 0}),
+    "element count": lambda p, x: ("reshape", 2, {"x": x, "shape": p.input("s", [5, -1])}),
+    "negative extent": lambda p, x: ("fill", 1, {"shape": p.input("s", [-2])}),
+    "huge extent": lambda p, x: ("fill", 2, {"shape": p.input("s", [2**30, 2**30])}),
+    "zero step": lambda p, x: (
+        "range_1d",
+        1,
+        {"start": 0.0, "end": 1.0, "step": p.input("s", 0.0)},
+    ),
+    "negative pad": lambda p, x: ("pad", 2, {"x": x, "pad": p.input("s", [0, 0, -9, 0])}),
+    "slice": lambda p, x: (
+        "slice_by_size",
+        2,
+        {"x": x, "begin": p.input("s", [2, 0]), "size": [2, 4]},
+    ),
+    "update": lambda p, x: (
+        "slice_update",
+        2,
+        {"x": x, "update": x, "begin": p.input("s", [1, 0]), "end": [4, 4]},
+    ),
+    "gather index": lambda p, x: (
+        "gather",
+        2,
+        {"x": x, "indices": p.input("s", [3]), "validate_indices": True},
+    ),
+    "scatter index": lambda p, x: (
+        "scatter",
+        2,
+        {"data": x, "updates": X, "indices": p.input("s", [0, 1, -1]), "validate_indices": True},
+    ),
+    "k": lambda p, x: ("topk", 2, {"x": x, "k": 5, "return_indices": False}),
+    "channels": lambda p, x: (
+        "conv",
+        3,
+        {"x": open_input(p, "y", X[None]), "weight": np.ones((2, 2, 1))},
+    ),
+    "window": lambda p, x: (
+        "conv",
+        3,
+        {"x": open_input(p, "y", X[None]), "weight": np.ones((2, 3, 9))},
+    ),
+}
+
+
+def refuse(tmp_path, p, *flags):
+    np.savez(tmp_path / "in.npz", **p.inputs)
+    model = p.save(tmp_path / "m.mlmodelc")
+    return tool("mil-run", model, f"--inputs={tmp_path / 'in.npz'}", *flags, status=1).stderr
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault_is_reported_at_its_op(tmp_path, engine, fault):
+    p = Program()
+    kind, rank, arguments = FAULTS[fault](p, open_input(p, "x", X))
+    p.output(p.op(kind, Type("fp32", [None] * rank), name="bad", **arguments))
+    message = refuse(tmp_path, p, f"--engine={engine}")
+    assert "model.mil:4:" in message
+    assert f"{kind} 'bad'" in message
+
+
+def test_endless_loop_meets_its_limit(tmp_path, engine):
+    p = Program()
+    flag = p.input("flag", True)
+    blocks = [p.block([flag], lambda value: [value]) for _ in range(2)]
+    p.output(*p.ops("while_loop", [flag], loop_vars=[flag], blocks=blocks))
+    assert "--max-loop-trips" in refuse(tmp_path, p, f"--engine={engine}", "--max-loop-trips=50")
+
+
+def test_list_index_is_checked(tmp_path, engine):
+    p = Program()
+    ls = p.op("make_list", "list<tensor<fp32, [4]>, 2>", init_length=2, elem_shape=[p.const(4)])
+    p.output(p.op("list_read", X[0], name="bad", ls=ls, index=p.input("i", 2)))
+    assert "list_read 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
+def test_unknown_op_is_named(tmp_path, engine):
+    p = Program()
+    p.output(p.op("from_the_future", X, name="bad", x=p.input("x", X)))
+    assert "from_the_future 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
