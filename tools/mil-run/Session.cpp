@@ -174,9 +174,9 @@ private:
 
   template <typename T>
   static absl::Status assign(T &target, absl::StatusOr<T> value) {
-    if (value.ok())
-      target = *std::move(value);
-    return value.status();
+    MIL_RETURN_IF_ERROR(value.status());
+    target = *std::move(value);
+    return absl::OkStatus();
   }
 
   const Flags &flags;

@@ -101,8 +101,9 @@ std::string toHtml(const Comparison &comparison, const std::string &title) {
       .passed = comparison.passed(),
       .tolerance = comparison.tolerance,
       .columns = {{"relative_error", "relative error", Page::Chart::Error},
-                  {"baseline_magnitude", "first model", Page::Chart::Range},
-                  {"magnitude", "second model", Page::Chart::Range}},
+                  {"baseline_magnitude", "magnitude in the first",
+                   Page::Chart::Range},
+                  {"magnitude", "in the second", Page::Chart::Range}},
       .rows = listDifferences(comparison.values),
       .culprit = first ? first->place.name : ""};
   std::vector<Difference> ranked = worstFirst(comparison.outputs);

@@ -91,7 +91,7 @@ function drawChart(kind, limits, lowest) {
   }
   low = Math.max(Math.floor(Math.min(low, -3)), lowest);
   high = Math.ceil(Math.max(high, low) + 0.3);
-  const left = 50, right = 1066, top = 22, bottom = 222;
+  const left = 58, right = 1066, top = 22, bottom = 222;
   const x = i => left + (right - left) * (i + 0.5) / rows.length;
   const y = v => bottom - (bottom - top) * Math.max(0, (Math.log10(v) - low) / (high - low));
 
@@ -103,7 +103,8 @@ function drawChart(kind, limits, lowest) {
   const stroke = (d, color, more) => add(svg, "path", {d, fill: "none", stroke: `var(--${color})`, ...more});
   for (let power = low; power <= high; power += Math.ceil((high - low) / 8)) {
     stroke(`M${left} ${y(10 ** power)}H${right}`, "rule");
-    add(svg, "text", {x: left - 6, y: y(10 ** power) + 4, "text-anchor": "end"}, "1e" + power);
+    add(svg, "text", {x: left - 6, y: y(10 ** power) + 4, "text-anchor": "end"},
+        (power === low ? "\u22641e" : "1e") + power);
   }
   for (let i = 0; i < rows.length; i += Math.ceil(rows.length / 8))
     add(svg, "text", {x: x(i), y: bottom + 19, "text-anchor": "middle"},
