@@ -6,6 +6,10 @@
 
 #include "lib/model/CompiledFiles.h"
 
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "lib/interchange/Exporter.h"
+#include "lib/model/Files.h"
 #include "lib/package/Codes.h"
 #include "lib/package/Description.h"
 #include "llvm/Support/Endian.h"
@@ -56,9 +60,19 @@ struct Writer {
   std::string bytes;
 };
 
+std::string counted(StringRef text) {
+  Writer writer;
+  writer.string(text);
+  return writer.bytes;
+}
+
 } // namespace
 
 std::string stageFolder(size_t index) { return fmt::format("model{}", index); }
+
+uint64_t CompiledHeader::stageCount() const {
+  return std::max<uint64_t>(Reader{trailer}.number<uint64_t>(), 1);
+}
 
 std::optional<CompiledHeader> parseCompiledHeader(StringRef bytes) {
   Reader reader{bytes};
@@ -68,7 +82,8 @@ std::optional<CompiledHeader> parseCompiledHeader(StringRef bytes) {
                         .target = reader.string(),
                         .version = reader.number<int32_t>()};
   reader.take(versionPadding);
-  header.description = reader.string();
+  if (!header.holdsSpecification())
+    header.description = reader.string();
   header.trailer = reader.rest;
   if (!reader.ok || kind > UINT16_MAX ||
       header.kind < ModelKind::PipelineClassifier ||
@@ -78,58 +93,140 @@ std::optional<CompiledHeader> parseCompiledHeader(StringRef bytes) {
 }
 
 static std::string preambleOf(const Specification &model) {
+  // It starts with the version of the compiled form.
+  int32_t form =
+      model.version <= firstVersionWithFp16Arrays ? 5 : model.version;
   Writer writer;
-  if (model.isPipeline()) {
-    writer.number<uint32_t>(1);
-    writer.zeros(12);
-    writer.number<uint32_t>(1);
-  } else {
-    writer.number<uint32_t>(model.version < firstVersionWithFunctions ? 5 : 9);
-  }
-  writer.zeros(preambleSize - writer.bytes.size());
+  writer.number<int32_t>(model.program() ? form : 1);
+  writer.zeros(12);
+  writer.number<uint64_t>(model.isPipeline());
   return writer.bytes;
 }
 
+/// `generic.model0v5.0.0generic.model1v1.0.0spec`
 static std::string targetOf(const Specification &model) {
-  std::string target;
+  std::string target = "generic";
   for (auto [index, stage] : llvm::enumerate(model.stages))
-    target +=
-        fmt::format("generic.{}v{}.0.0", stageFolder(index), stage.version);
-  return target + "generic";
+    if (auto header =
+            parseCompiledHeader(contentsOf(stage.compiledFiles, headerFile)))
+      target += fmt::format(".{}v{}.0.0{}", stageFolder(index),
+                            Reader{header->preamble}.number<int32_t>(),
+                            header->target);
+  return target;
+}
+
+namespace {
+/// What the trailer of a classifier says.
+struct Classifier {
+  SmallVector<Tensor> labels;
+  /// The program's name for the operand of `classify`, which passes may change.
+  std::string probabilities;
+};
+} // namespace
+
+static std::optional<Classifier> classifierOf(ModuleOp program) {
+  auto stopAtClassify = [](Operation *op) {
+    return kindOf(op) == "classify" ? WalkResult::interrupt()
+                                    : WalkResult::advance();
+  };
+  if (!program || !program.walk(stopAtClassify).wasInterrupted())
+    return std::nullopt;
+  FailureOr<ExportedProgram> exported = exportProgram(program);
+  if (failed(exported))
+    return std::nullopt;
+  for (const ExportedOp &op : exported->functions.front().body.ops) {
+    if (op.kind != "classify" || op.arguments.size() != 2)
+      continue;
+    Classifier classifier{.probabilities =
+                              op.arguments[1].bindings.front().name.str()};
+    if (auto classes = dyn_cast_if_present<AggregateAttr>(
+            op.arguments[0].bindings.front().literal))
+      for (Attribute label : classes.getElements())
+        if (FailureOr<Tensor> tensor =
+                readTensor(cast<TypedAttr>(label), op.source);
+            succeeded(tensor) && tensor->size() == 1)
+          classifier.labels.push_back(*tensor);
+    return classifier;
+  }
+  return std::nullopt;
+}
+
+static std::string trailerOf(const Classifier &classifier) {
+  // These are the field numbers of a neural network classifier and its labels.
+  constexpr uint64_t kind = 403;
+  constexpr uint64_t stringLabels = 100;
+  constexpr uint64_t integerLabels = 101;
+  bool areStrings = !classifier.labels.empty() &&
+                    classifier.labels[0].dtype() == DType::String;
+  Writer writer;
+  writer.number(kind);
+  writer.number(areStrings ? stringLabels : integerLabels);
+  writer.number<uint64_t>(classifier.labels.size());
+  for (const Tensor &label : classifier.labels) {
+    if (label.dtype() == DType::String)
+      writer.string(label.as<std::string>()[0]);
+    else
+      writer.number(label.getInt(0));
+  }
+  writer.string(classifier.probabilities);
+  writer.zeros(8);
+  return writer.bytes;
 }
 
 static std::string trailerOf(const Specification &model) {
   Writer writer;
   if (model.isPipeline()) {
     writer.number<uint64_t>(model.stages.size());
-    writer.number<uint64_t>(static_cast<uint64_t>(model.kind));
+    writer.number(static_cast<uint64_t>(model.kind));
     return writer.bytes;
   }
   for (size_t i = llvm::range_size(model.program().getOps<func::FuncOp>());
        i > 0; --i) {
-    writer.number<uint64_t>(static_cast<uint64_t>(model.kind));
+    writer.number(static_cast<uint64_t>(model.kind));
     writer.zeros(8);
   }
   return writer.bytes;
 }
 
-std::string writeCompiledHeader(const Specification &model, StringRef before) {
-  std::optional<CompiledHeader> old = parseCompiledHeader(before);
-  std::string description = model.description.value_or("");
-  bool sameVersion = old && old->version == model.version;
-  if (sameVersion && old->description == description)
-    return before.str();
-
+static Writer startHeader(const Specification &model, StringRef preamble,
+                          StringRef target) {
   Writer writer;
   writer.number(static_cast<uint32_t>(model.kind));
-  writer.bytes += sameVersion ? old->preamble.str() : preambleOf(model);
-  writer.string(sameVersion ? old->target.str() : targetOf(model));
+  writer.bytes += preamble;
+  writer.string(target);
   writer.number(model.version);
   writer.zeros(versionPadding);
+  return writer;
+}
+
+std::string writeCompiledHeader(const Specification &model, StringRef before) {
+  std::optional<CompiledHeader> old = parseCompiledHeader(before);
+  std::optional<Classifier> classifier = classifierOf(model.program());
+  std::string description = model.description.value_or("");
+  bool sameVersion = old && old->version == model.version;
+  if (sameVersion && old->description == description &&
+      (!classifier ||
+       old->trailer.contains(counted(classifier->probabilities))))
+    return before.str();
+
+  Writer writer = sameVersion
+                      ? startHeader(model, old->preamble, old->target)
+                      : startHeader(model, preambleOf(model), targetOf(model));
   writer.string(withMetadata(description));
-  writer.bytes +=
-      old && model.isPipeline() ? old->trailer.str() : trailerOf(model);
-  return writer.bytes;
+  if (old && model.isPipeline())
+    return writer.bytes + old->trailer.str();
+  return writer.bytes +
+         (classifier ? trailerOf(*classifier) : trailerOf(model));
+}
+
+bool compilesToItself(ModelKind kind) {
+  // Networks, trees, neighbours and recommenders have compiled forms.
+  return !llvm::is_contained({302, 303, 402, 403, 404, 500, 501, 3000},
+                             static_cast<int>(kind));
+}
+
+std::string wrapSpecification(const Specification &model, StringRef bytes) {
+  return startHeader(model, preambleOf(model), "spec").bytes + bytes.str();
 }
 
 bool isAnalytics(StringRef bytes) {

@@ -12,6 +12,8 @@
 
 namespace mil {
 
+constexpr const char *headerFile = "coremldata.bin";
+
 /// The parts of a `coremldata.bin`, as views into it.
 struct CompiledHeader {
   ModelKind kind;
@@ -21,12 +23,25 @@ struct CompiledHeader {
   int32_t version;
   llvm::StringRef description;
   llvm::StringRef trailer;
+
+  /// Whether the trailer is a whole model.mlmodel, with no description before
+  /// it.
+  bool holdsSpecification() const { return target == "spec"; }
+  /// Of a pipeline, and at least 1.
+  uint64_t stageCount() const;
 };
 
 std::optional<CompiledHeader> parseCompiledHeader(llvm::StringRef bytes);
-/// The file for a reconciled model; `before` is that of its source, or empty.
+/// The file for a reconciled model, whose stages already have theirs. `before`
+/// is that of its source, or empty.
 std::string writeCompiledHeader(const Specification &model,
                                 llvm::StringRef before);
+
+/// Whether Apple's compiler stores this kind of stage as it came, behind a
+/// header.
+bool compilesToItself(ModelKind kind);
+std::string wrapSpecification(const Specification &model,
+                              llvm::StringRef bytes);
 
 /// `analytics/coremldata.bin`, which must exist.
 bool isAnalytics(llvm::StringRef bytes);

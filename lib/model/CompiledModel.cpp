@@ -19,7 +19,7 @@ using namespace mlir;
 namespace mil {
 
 static constexpr const char *programFile = "model.mil";
-static constexpr const char *headerFile = "coremldata.bin";
+
 static constexpr const char *metadataFile = "metadata.json";
 static constexpr const char *analyticsFile = "analytics/coremldata.bin";
 static constexpr const char *stageNamesFile = "modelNames/coremldata.bin";
@@ -64,20 +64,12 @@ private:
 };
 } // namespace
 
-static bool isText(StringRef bytes) {
-  StringRef start = bytes.take_front(256);
-  return llvm::none_of(
-      start, [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
-}
-
 FailureOr<Specification> CompiledReader::readProgram(const fs::path &stage) {
   fs::path path = folderOf(stage) / programFile;
   Location loc = fileLoc(context, path);
   std::unique_ptr<llvm::MemoryBuffer> text = readFile(path, context);
-  if (!text || failed(checkNotLfsPointer(*text, loc)))
+  if (!text || failed(checkIsText(*text, loc)))
     return failure();
-  if (!isText(text->getBuffer()))
-    return failAt(loc, "the model is encrypted or damaged; expected MIL text");
   // The parser would quote the file, and a link can lead to any.
   if (!looksLikeMIL(text->getBuffer()))
     return failAt(loc, "expected MIL text, which starts with 'program'");
@@ -134,18 +126,22 @@ LogicalResult CompiledReader::readKnownFiles(const fs::path &folder,
 
   if (std::optional<CompiledHeader> header =
           parseCompiledHeader(contentsOf(model.compiledFiles, headerFile))) {
+    Location loc = fileLoc(context, folder);
     bool hadProgram = model.program() != nullptr;
     model.kind = header->kind;
     model.version = header->version;
     model.description = header->description.str();
+    if (model.kind == ModelKind::Program && !hadProgram)
+      return failAt(loc, "{} is missing", programFile);
     if (hadProgram != (model.kind == ModelKind::Program) ||
-        model.isPipeline() == model.stages.empty())
+        (!model.isPipeline() && !model.stages.empty()))
       return failAt(
-          fileLoc(context, folder), "{} describes a model of kind {}, but {}",
-          headerFile, nameOf(model.kind),
-          model.isPipeline()                 ? "the folder model0 is missing"
-          : model.kind == ModelKind::Program ? "model.mil is missing"
-                                             : "the folder holds another");
+          loc, "{} describes a model of kind {}, but the folder holds another",
+          headerFile, nameOf(model.kind));
+    if (model.isPipeline() &&
+        (model.stages.empty() || header->stageCount() > model.stages.size()))
+      return failAt(loc, "found {} stages; expected {}", model.stages.size(),
+                    header->stageCount());
   }
   if (auto names =
           parseStageNames(contentsOf(model.compiledFiles, stageNamesFile))) {
@@ -182,6 +178,25 @@ LogicalResult CompiledReader::readOtherFiles(const fs::path &stage,
                           model.refusedLinks, context);
 }
 
+/// Many kinds of stage are compiled by putting a header before their bytes.
+static LogicalResult readWrappedSpecification(Specification &model,
+                                              Location loc) {
+  auto header =
+      parseCompiledHeader(contentsOf(model.compiledFiles, headerFile));
+  if (!header || !header->holdsSpecification() || model.program() ||
+      model.isPipeline())
+    return success();
+  FailureOr<Specification> wrapped = decodeSpecification(header->trailer, loc);
+  if (failed(wrapped))
+    return failure();
+  if (wrapped->kind != model.kind)
+    return failAt(loc, "{} holds a model of kind {}; expected {}", headerFile,
+                  nameOf(wrapped->kind), nameOf(model.kind));
+  model.description = wrapped->description;
+  model.remainder = wrapped->remainder;
+  return success();
+}
+
 FailureOr<Specification> CompiledReader::read(const fs::path &stage) {
   fs::path folder = folderOf(stage);
   Location loc = fileLoc(context, folder);
@@ -212,6 +227,8 @@ FailureOr<Specification> CompiledReader::read(const fs::path &stage) {
     return failAt(loc, "expected {} in a compiled model", programFile);
   if (stage.empty() && !model->program() && !model->isPipeline())
     return refuseKind(model->kind, loc);
+  if (failed(readWrappedSpecification(*model, loc)))
+    return failure();
   if (model->program())
     adoptDefaultFunction(*model);
   if (failed(readOtherFiles(stage, *model)))
@@ -233,13 +250,18 @@ FailureOr<Specification> readCompiledModel(const fs::path &folder,
 // Writing
 //===----------------------------------------------------------------------===//
 
-static LogicalResult writeOtherStage(const Specification &model,
+static LogicalResult writeOtherStage(Specification &model,
                                      const fs::path &folder, Staging &staging) {
   if (!model.compiledFiles.empty())
     return staging.write(folder, model.compiledFiles);
   FailureOr<std::string> bytes = encodeSpecification(model, staging.loc());
   if (failed(bytes))
     return failure();
+  if (compilesToItself(model.kind)) {
+    setContents(model.compiledFiles, headerFile,
+                wrapSpecification(model, *bytes));
+    return staging.write(folder, model.compiledFiles);
+  }
   emitWarning(
       staging.loc(),
       fmt::format(
@@ -269,6 +291,14 @@ static LogicalResult writeStage(Specification &model, const fs::path &stage,
   if (!model.program() && !model.isPipeline())
     return writeOtherStage(model, folder, staging);
 
+  if (model.program() &&
+      failed(writeProgram(model, stage, ownWeights, staging)))
+    return failure();
+  for (auto [index, next] : llvm::enumerate(model.stages))
+    if (failed(
+            writeStage(next, stage / stageFolder(index), ownWeights, staging)))
+      return failure();
+
   SideFiles &files = model.compiledFiles;
   setContents(files, headerFile,
               writeCompiledHeader(model, contentsOf(files, headerFile)));
@@ -277,16 +307,10 @@ static LogicalResult writeStage(Specification &model, const fs::path &stage,
                 writeMetadata(model, contentsOf(files, metadataFile)));
   if (!files.contains(analyticsFile))
     setContents(files, analyticsFile, writeAnalytics(model));
-  if (model.isPipeline())
+  if (llvm::any_of(model.stages, [](const Specification &next) {
+        return !next.name.empty();
+      }))
     setContents(files, stageNamesFile, writeStageNames(model));
-
-  if (model.program() &&
-      failed(writeProgram(model, stage, ownWeights, staging)))
-    return failure();
-  for (auto [index, next] : llvm::enumerate(model.stages))
-    if (failed(
-            writeStage(next, stage / stageFolder(index), ownWeights, staging)))
-      return failure();
   return staging.write(folder, files);
 }
 

@@ -54,6 +54,16 @@ LogicalResult checkNotLfsPointer(const llvm::MemoryBuffer &file, Location loc) {
   return success();
 }
 
+LogicalResult checkIsText(const llvm::MemoryBuffer &file, Location loc) {
+  auto isControl = [](unsigned char c) {
+    return c < '\t' || (c > '\r' && c < ' ');
+  };
+  if (llvm::count_if(file.getBuffer().take_front(256), isControl) > 4)
+    return failAt(loc, "expected a program as UTF-8 text; the file is "
+                       "encrypted, damaged or something else");
+  return checkNotLfsPointer(file, loc);
+}
+
 LogicalResult collectSideFiles(const fs::path &folder,
                                function_ref<bool(const fs::path &)> isWanted,
                                SideFiles &files,

@@ -29,6 +29,10 @@ std::unique_ptr<llvm::MemoryBuffer> readFile(const fs::path &path,
 mlir::LogicalResult checkNotLfsPointer(const llvm::MemoryBuffer &file,
                                        mlir::Location loc);
 
+/// Also reports bytes that no text starts with.
+mlir::LogicalResult checkIsText(const llvm::MemoryBuffer &file,
+                                mlir::Location loc);
+
 /// Adds the files under `folder` that `isWanted`, which also decides on
 /// folders. A link that leads out of the folder is added to `refused` instead.
 mlir::LogicalResult

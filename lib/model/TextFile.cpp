@@ -37,7 +37,7 @@ static OwningOpRef<ModuleOp> parse(const llvm::MemoryBuffer &text,
 FailureOr<Specification> readText(const llvm::MemoryBuffer &text,
                                   TextFormat format, MLIRContext *context) {
   Location loc = fileLoc(context, text.getBufferIdentifier().str());
-  if (failed(checkNotLfsPointer(text, loc)))
+  if (failed(checkIsText(text, loc)))
     return failure();
   OwningOpRef<ModuleOp> module = parse(text, format, loc);
   if (!module)

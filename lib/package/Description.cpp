@@ -2,6 +2,7 @@
 
 #include "lib/package/Description.h"
 
+#include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/package/Codes.h"
@@ -137,6 +138,24 @@ reconcileFeatures(Values values, Features &features,
   }
 }
 
+/// Core ML takes a program for a classifier only if the description names the
+/// results of `classify`.
+static void nameClassifierOutputs(func::FuncOp function,
+                                  proto::Signature &signature) {
+  if (function.isExternal() || signature.has_predicted_feature())
+    return;
+  for (auto [index, value] :
+       llvm::enumerate(function.front().back().getOperands())) {
+    auto result = dyn_cast<OpResult>(value);
+    if (!result || kindOf(result.getOwner()) != "classify")
+      continue;
+    if (result.getResultNumber() == 0)
+      signature.set_predicted_feature(outputName(function, index));
+    else
+      signature.set_predicted_probabilities(outputName(function, index));
+  }
+}
+
 static void reconcileFunction(func::FuncOp function,
                               proto::Signature &signature) {
   Values inputs;
@@ -168,6 +187,7 @@ static void reconcileFunction(func::FuncOp function,
     signature.clear_predicted_feature();
   if (!outputs.contains(signature.predicted_probabilities()))
     signature.clear_predicted_probabilities();
+  nameClassifierOutputs(function, signature);
 }
 
 static int32_t versionNeededBy(func::FuncOp function,

@@ -168,18 +168,37 @@ static void updateSignature(const proto::Signature &signature,
 // Ops
 //===----------------------------------------------------------------------===//
 
-/// `Ios18.layerNorm`: the op under the opset that last revised it.
+/// `Ios18.layerNorm`, or for ios15 `LayerNorm`.
 static std::string histogramName(Operation *op) {
-  Opset revision = Opset::ios15;
-  if (auto known = dyn_cast<MILOp>(op))
-    for (Opset opset : known.getSchema().opsets)
-      if (opset <= opsetOf(op))
-        revision = opset;
-  std::string kind = llvm::convertToCamelFromSnakeCase(
-      text(kindOf(op)), revision == Opset::ios15);
-  return revision == Opset::ios15
+  Opset opset = std::min(opsetOf(op), Opset::ios18);
+  std::string kind = llvm::convertToCamelFromSnakeCase(text(kindOf(op)),
+                                                       opset == Opset::ios15);
+  return opset == Opset::ios15
              ? kind
-             : fmt::format("I{}.{}", nameOf(revision).drop_front(), kind);
+             : fmt::format("I{}.{}", nameOf(opset).drop_front(), kind);
+}
+
+/// How a weight is stored, if not as plain numbers: `Palettized (6 bits)`.
+static std::optional<std::string> compressionOf(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (!op->hasTrait<Constexpr>())
+    return std::nullopt;
+  StringRef param = getParam(use).name;
+  if (param.ends_with("mask"))
+    return "Sparse";
+  if (!param.starts_with("indices"))
+    return std::nullopt;
+  ArrayRef<int64_t> lut =
+      shapeOf(getArgument(op, "lut").front().get()).take_back(2);
+  return fmt::format("Palettized ({} bits)",
+                     lut.empty() ? 0 : llvm::Log2_64(lut.front()));
+}
+
+static void addTitles(TypeRange types, std::set<std::string> &titles) {
+  for (Type type : types)
+    if (std::optional<DType> dtype = toDType(type);
+        dtype && (isFloat(*dtype) || isInteger(*dtype)))
+      titles.insert(titleOf(*dtype));
 }
 
 /// The counts without opsets or case, on which Apple's compilers differ.
@@ -215,14 +234,18 @@ static void updateOps(ArrayRef<func::FuncOp> functions, bool force,
     if (isa<func::FuncOp>(op) || op->hasTrait<OpTrait::IsTerminator>())
       return;
     auto constant = dyn_cast<ConstOp>(op);
-    if (!constant)
+    if (!constant) {
       ++counts[histogramName(op)];
-    else if (!isa<BlobAttr>(constant.getVal()))
-      return;
-    for (Type type : op->getResultTypes())
-      if (std::optional<DType> dtype = toDType(type);
-          dtype && (isFloat(*dtype) || isInteger(*dtype)))
-        (constant ? stored : computed).insert(titleOf(*dtype));
+      addTitles(op->getResultTypes(), computed);
+      if (!op->hasTrait<Constexpr>())
+        addTitles(op->getOperandTypes(), computed);
+    } else if (isa<BlobAttr>(constant.getVal()) && !op->use_empty()) {
+      if (std::optional<std::string> compression =
+              compressionOf(*op->use_begin()))
+        stored.insert(*compression);
+      else
+        addTitles(op->getResultTypes(), stored);
+    }
   };
   for (func::FuncOp function : functions)
     function.walk(visit);

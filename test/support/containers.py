@@ -1,0 +1,85 @@
+"""Reads and writes Core ML's containers with coremltools' messages, not the code under test."""
+
+from __future__ import annotations
+
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .program import Array, Program
+from .tools import tool
+
+MODEL_ITEM = "Data/com.apple.CoreML/model.mlmodel"
+WEIGHTS_ITEM = "Data/com.apple.CoreML/weights"
+
+
+def translate(source: Path | str, output: Path, *flags: object) -> Path:
+    tool("mil-translate", source, *flags, "-o", output)
+    return output
+
+
+def refusal(source: Path | str, output: Path, *flags: object) -> str:
+    """What mil-translate says when it fails."""
+    return tool("mil-translate", source, *flags, "-o", output, status=1).stderr
+
+
+def tree(folder: Path) -> dict[str, bytes]:
+    """Every file under a folder, by relative path."""
+    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def blobs(weight_file: Path) -> list[bytes]:
+    """The data of each record of a weight file, in order."""
+    data, offset, found = weight_file.read_bytes(), 64, []
+    for _ in range(struct.unpack_from("<I", data)[0]):
+        size, start = struct.unpack_from("<QQ", data, offset + 8)
+        found.append(data[start : start + size])
+        offset = -(-(start + size) // 64) * 64
+    return found
+
+
+def linear(weight: Array, x: str = "x", y: str = "y", opset: str = "ios18") -> Program:
+    """A program that multiplies an input of ones by a weight in its weight file."""
+    p = Program(opset)
+    ones = p.input(x, np.ones((1, weight.shape[1]), weight.dtype))
+    result = np.empty((1, weight.shape[0]), weight.dtype)
+    p.output(p.op("linear", result, name=y, x=ones, weight=p.const(weight, "w", blob=True)))
+    return p
+
+
+def messages() -> Any:
+    """coremltools' module for model.mlmodel. Importing it takes a second."""
+    from coremltools.proto import Model_pb2
+
+    return Model_pb2
+
+
+def read_spec(package: Path) -> Any:
+    return messages().Model.FromString((package / MODEL_ITEM).read_bytes())
+
+
+def write_spec(spec: Any, package: Path) -> Path:
+    """Writes a package's model, and a manifest if it has none."""
+    (package / MODEL_ITEM).parent.mkdir(parents=True, exist_ok=True)
+    (package / MODEL_ITEM).write_bytes(spec.SerializeToString())
+    if not (package / "Manifest.json").exists():
+        item = {"author": "test", "description": "", "name": "model.mlmodel"}
+        manifest = {
+            "fileFormatVersion": "1.0.0",
+            "itemInfoEntries": {"A": item | {"path": MODEL_ITEM.removeprefix("Data/")}},
+            "rootModelIdentifier": "A",
+        }
+        (package / "Manifest.json").write_text(json.dumps(manifest))
+    return package
+
+
+def compiled_description(model: Path) -> tuple[int, Any, bytes]:
+    """The specification version, description and trailer in a coremldata.bin."""
+    data = (model / "coremldata.bin").read_bytes()
+    at = 36 + struct.unpack_from("<Q", data, 28)[0]
+    version, size = struct.unpack_from("<I28xQ", data, at)
+    description = messages().ModelDescription.FromString(data[at + 40 : at + 40 + size])
+    return version, description, data[at + 40 + size :]
