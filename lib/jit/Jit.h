@@ -39,6 +39,13 @@ public:
 mlir::FailureOr<std::unique_ptr<JitExecutable>>
 compileJit(mlir::func::FuncOp function, const JitOptions &options);
 
+enum class KernelForm : uint8_t { Mlir, Assembly };
+
+/// Prints the kernels of `function`. The CPU need not be this machine's kind.
+mlir::LogicalResult emitKernels(mlir::func::FuncOp function,
+                                const JitOptions &options, KernelForm form,
+                                llvm::raw_ostream &stream);
+
 } // namespace mil
 
 #endif // MIL_LIB_JIT_JIT_H

@@ -1,0 +1,35 @@
+//===- KernelCache.h - Compiled kernels on disk ---------------------------===//
+//
+// A file for each kernel, in a folder for each target and build of this
+// library. Files appear whole and carry a checksum, so processes can share the
+// cache and a damaged entry is only a miss. So is any failure to read or write.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_LIB_JIT_KERNELCACHE_H
+#define MIL_LIB_JIT_KERNELCACHE_H
+
+#include "passes/codegen/Target.h"
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+namespace mil {
+
+class KernelCache {
+public:
+  /// Uses `$MIL_CACHE_DIR`, which turns the cache off when empty, or else
+  /// `mil-mlir` in the user's cache folder.
+  explicit KernelCache(const codegen::Target &target);
+
+  std::optional<std::string> find(std::string_view name) const;
+  void add(std::string_view name, std::string_view object) const;
+
+private:
+  std::filesystem::path folder;
+};
+
+} // namespace mil
+
+#endif // MIL_LIB_JIT_KERNELCACHE_H

@@ -1,0 +1,245 @@
+//===- Interpreter.cpp - The loop that runs a plan ------------------------===//
+
+#include "lib/runtime/Interpreter.h"
+
+#include "lib/runtime/Pages.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+namespace mil {
+
+Interpreter::Interpreter(const Plan &plan, ThreadPool &pool, int64_t maxBytes,
+                         int64_t maxTrips)
+    : plan(plan), pool(pool), maxBytes(maxBytes), maxTrips(maxTrips),
+      registers(plan.registers), blocks(plan.slotCount + 1),
+      slots(plan.slotCount), isConstant(plan.slotCount) {
+  for (Block &block : blocks)
+    idleBlocks.push_back(&block);
+  for (const Plan::Constant &constant : plan.constants) {
+    bind(constant.slot, {Block::ReadOnly, constant.value.bytes()});
+    isConstant[constant.slot] = true;
+  }
+  for (const Launch &launch : plan.launches)
+    arguments.resize(std::max(arguments.size(), launch.arguments.size()));
+  for (unsigned thread = 0; thread < pool.size(); ++thread)
+    scratch.push_back(allocatePages(plan.scratchBytes));
+}
+
+void Interpreter::bind(int32_t slot, Block block) {
+  Block *idle = idleBlocks.back();
+  idleBlocks.pop_back();
+  *idle = std::move(block);
+  share(slot, idle);
+}
+
+void Interpreter::share(int32_t slot, Block *block) {
+  ++block->references;
+  release(slot);
+  slots[slot] = block;
+}
+
+void Interpreter::release(int32_t slot) {
+  Block *block = std::exchange(slots[slot], nullptr);
+  if (!block || --block->references > 0)
+    return;
+  if (block->kind == Block::InArena)
+    arena.free(block->data, block->bytes);
+  block->owner.reset();
+  idleBlocks.push_back(block);
+}
+
+std::optional<RunFailure> Interpreter::allocate(int32_t slot, int64_t bytes,
+                                                int32_t output) {
+  if (bytes < 0 || bytes > maxBytes)
+    return RunFailure{RunFailure::TooLarge, bytes};
+  Block block{output ? Block::Output : Block::InArena, nullptr,
+              static_cast<size_t>(bytes)};
+  if (output) {
+    recycled.resize(std::max<size_t>(recycled.size(), output));
+    auto &[newer, older] = recycled[output - 1];
+    auto isUsable = [&](const Recycled &memory) {
+      return memory.data.use_count() == 1 && memory.bytes >= block.bytes;
+    };
+    if (!isUsable(newer))
+      std::swap(newer, older);
+    if (!isUsable(newer))
+      newer = {allocatePages(block.bytes), block.bytes};
+    // The last owner may have let go on another thread.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    block.owner = newer.data;
+    block.data = block.owner.get();
+  } else {
+    block.data = arena.allocate(block.bytes);
+  }
+  if (!block.data)
+    return RunFailure{RunFailure::OutOfMemory, bytes};
+  bind(slot, std::move(block));
+  return std::nullopt;
+}
+
+std::optional<RunFailure> Interpreter::own(const Step &step) {
+  Block *source = slots[step.b];
+  if (step.moves && source->references == 1 &&
+      source->kind != Block::ReadOnly) {
+    share(step.a, source);
+  } else {
+    if (std::optional<RunFailure> failure =
+            allocate(step.a, registers[step.c], step.d))
+      return failure;
+    std::memcpy(slots[step.a]->data, source->data, registers[step.c]);
+  }
+  if (step.moves)
+    release(step.b);
+  return std::nullopt;
+}
+
+void Interpreter::launch(const Launch &launch) {
+  int64_t items = registers[launch.items];
+  if (items <= 0)
+    return;
+  int64_t *next = arguments.data();
+  for (auto [reg, slot] : launch.arguments)
+    *next++ = registers[reg] +
+              (slot < 0 ? 0 : reinterpret_cast<int64_t>(slots[slot]->data));
+  KernelFunction kernel = plan.kernels[launch.kernel];
+
+  // Handing work over, and moving its data between cores, costs about this
+  // much.
+  constexpr int64_t handOffCycles = 6000;
+  int64_t cycles = registers[launch.cycles];
+  if (cycles < handOffCycles)
+    return kernel(arguments.data(), 0, items, scratch[0].get());
+  int64_t pieces =
+      pool.size() * std::min<int64_t>(1 + cycles / (4 * handOffCycles), 32);
+  pool.run(items, (items + pieces - 1) / pieces,
+           [&](int64_t begin, int64_t end, unsigned thread) {
+             kernel(arguments.data(), begin, end, scratch[thread].get());
+           });
+}
+
+std::optional<RunFailure>
+Interpreter::execute(std::vector<LaunchTiming> *timings) {
+  using Clock = std::chrono::steady_clock;
+  auto now = [start = timings ? Clock::now() : Clock::time_point()] {
+    return std::chrono::duration<double, std::micro>(Clock::now() - start)
+        .count();
+  };
+  int64_t *r = registers.data();
+  for (size_t next = 0; next < plan.steps.size();) {
+    const Step &step = plan.steps[next++];
+    switch (step.opcode) {
+    case Opcode::Allocate:
+      if (std::optional<RunFailure> failure =
+              allocate(step.a, r[step.b], step.d))
+        return failure;
+      break;
+    case Opcode::Own:
+      if (std::optional<RunFailure> failure = own(step))
+        return failure;
+      break;
+    case Opcode::Share:
+      share(step.a, slots[step.b]);
+      if (step.moves)
+        release(step.b);
+      break;
+    case Opcode::Release:
+      release(step.a);
+      break;
+    case Opcode::Load: {
+      int64_t bits = 0;
+      std::memcpy(&bits, slots[step.b]->data + r[step.c], step.d);
+      r[step.a] = evaluate(Opcode::Wrap, bits, int64_t{8} * step.d, 0);
+      break;
+    }
+    case Opcode::Store:
+      std::memcpy(slots[step.b]->data + r[step.c], &r[step.a], step.d);
+      break;
+    case Opcode::Launch: {
+      const Launch &call = plan.launches[step.a];
+      double start = timings ? now() : 0;
+      launch(call);
+      if (timings)
+        timings->push_back(
+            {&call, start, now() - start, r[call.flops], r[call.bytes]});
+      break;
+    }
+    case Opcode::Assert:
+      if (!r[step.a])
+        return RunFailure{RunFailure::Assertion, step.b};
+      break;
+    case Opcode::JumpUnless:
+      if (!r[step.a])
+        next = step.b;
+      break;
+    case Opcode::Repeat:
+      if (++r[step.a] > maxTrips)
+        return RunFailure{RunFailure::TooManyTrips, step.c};
+      next = step.b;
+      break;
+    default:
+      r[step.a] = evaluate(step.opcode, r[step.b], r[step.c], r[step.d]);
+    }
+  }
+  return std::nullopt;
+}
+
+void Interpreter::collect(absl::Span<const Tensor> inputs,
+                          std::vector<Tensor> &outputs) {
+  outputs.clear();
+  for (const Plan::Port &port : plan.outputs) {
+    Shape shape;
+    for (int32_t extent : port.extents)
+      shape.push_back(registers[extent]);
+    // Only the first output in a block takes it, so that no two alias.
+    Block &block = *slots[port.slot];
+    bool isOwned = block.owner != nullptr;
+    Tensor tensor = Tensor::view(port.type, std::move(shape), block.data,
+                                 std::move(block.owner));
+    outputs.push_back(isOwned ? std::move(tensor) : tensor.clone());
+  }
+
+  // A state may end with another's memory, which must be read before it is
+  // written.
+  std::vector<std::pair<const Tensor *, Tensor>> updates;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (plan.inputs[i].finalSlot < 0)
+      continue;
+    const Block &block = *slots[plan.inputs[i].finalSlot];
+    if (block.data == inputs[i].bytes())
+      continue;
+    Tensor value =
+        Tensor::view(inputs[i].dtype(), inputs[i].shape(), block.data, nullptr);
+    updates.emplace_back(&inputs[i],
+                         block.kind == Block::State ? value.clone() : value);
+  }
+  for (auto &[state, value] : updates)
+    std::memcpy(state->bytes(), value.bytes(), value.byteSize());
+}
+
+std::optional<RunFailure> Interpreter::run(absl::Span<const Tensor> inputs,
+                                           std::vector<Tensor> &outputs,
+                                           std::vector<LaunchTiming> *timings) {
+  if (std::ranges::count(scratch, nullptr))
+    return RunFailure{RunFailure::OutOfMemory,
+                      static_cast<int64_t>(plan.scratchBytes)};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Plan::Port &port = plan.inputs[i];
+    bind(port.slot, {port.finalSlot < 0 ? Block::ReadOnly : Block::State,
+                     inputs[i].bytes()});
+    for (size_t axis = 0; axis < port.extents.size(); ++axis)
+      if (port.isFlexible[axis])
+        registers[port.extents[axis]] = inputs[i].shape()[axis];
+  }
+  std::optional<RunFailure> failure = execute(timings);
+  pool.rest();
+  if (!failure)
+    collect(inputs, outputs);
+  for (int32_t slot = 0; slot < plan.slotCount; ++slot)
+    if (slots[slot] && !isConstant[slot])
+      release(slot);
+  return failure;
+}
+
+} // namespace mil

@@ -1,0 +1,79 @@
+//===- Interpreter.h - The loop that runs a plan --------------------------===//
+
+#ifndef MIL_LIB_RUNTIME_INTERPRETER_H
+#define MIL_LIB_RUNTIME_INTERPRETER_H
+
+#include "lib/runtime/Arena.h"
+#include "lib/runtime/Plan.h"
+#include "lib/runtime/ThreadPool.h"
+
+#include <array>
+#include <optional>
+
+namespace mil {
+
+struct RunFailure {
+  enum Kind : uint8_t { Assertion, TooManyTrips, TooLarge, OutOfMemory } kind;
+  /// The plan's message for the first two kinds, and bytes for the others.
+  int64_t detail;
+};
+
+struct LaunchTiming {
+  const Launch *launch;
+  double startMicroseconds, microseconds;
+  int64_t flops, bytes;
+};
+
+/// Runs one call at a time. The plan and the pool must outlive it.
+class Interpreter {
+public:
+  Interpreter(const Plan &plan, ThreadPool &pool, int64_t maxBytes,
+              int64_t maxTrips);
+
+  /// Updates states in place. Outputs own their memory, which a later call
+  /// reuses once they are dropped.
+  std::optional<RunFailure> run(absl::Span<const Tensor> inputs,
+                                std::vector<Tensor> &outputs,
+                                std::vector<LaunchTiming> *timings = nullptr);
+
+private:
+  /// Memory that slots share.
+  struct Block {
+    enum Kind : uint8_t { ReadOnly, State, InArena, Output } kind;
+    std::byte *data;
+    size_t bytes;
+    int references;
+    std::shared_ptr<std::byte> owner;
+  };
+  /// Memory that one step gave to outputs. Two serve a caller that feeds each
+  /// call's outputs to the next.
+  struct Recycled {
+    std::shared_ptr<std::byte> data;
+    size_t bytes = 0;
+  };
+
+  std::optional<RunFailure> execute(std::vector<LaunchTiming> *timings);
+  std::optional<RunFailure> allocate(int32_t slot, int64_t bytes,
+                                     int32_t output);
+  std::optional<RunFailure> own(const Step &step);
+  void launch(const Launch &launch);
+  void bind(int32_t slot, Block block);
+  void share(int32_t slot, Block *block);
+  void release(int32_t slot);
+  void collect(absl::Span<const Tensor> inputs, std::vector<Tensor> &outputs);
+
+  const Plan &plan;
+  ThreadPool &pool;
+  int64_t maxBytes, maxTrips;
+  Arena arena;
+  std::vector<int64_t> registers, arguments;
+  std::vector<Block> blocks;
+  std::vector<Block *> slots, idleBlocks;
+  std::vector<bool> isConstant;
+  std::vector<std::array<Recycled, 2>> recycled;
+  std::vector<std::shared_ptr<std::byte>> scratch;
+};
+
+} // namespace mil
+
+#endif // MIL_LIB_RUNTIME_INTERPRETER_H

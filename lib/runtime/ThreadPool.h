@@ -1,0 +1,59 @@
+//===- ThreadPool.h - Threads that start in under a microsecond -----------===//
+//
+// Workers spin from the first job of a call until `rest`, and sleep otherwise.
+// Each thread starts on its own share of the items, so that successive kernels
+// find their data in the same core's cache, and then helps the others.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_LIB_RUNTIME_THREADPOOL_H
+#define MIL_LIB_RUNTIME_THREADPOOL_H
+
+#include "absl/functional/function_ref.h"
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace mil {
+
+class ThreadPool {
+public:
+  using Job =
+      absl::FunctionRef<void(int64_t begin, int64_t end, unsigned thread)>;
+
+  /// `threads` counts the caller, which is thread 0.
+  explicit ThreadPool(unsigned threads);
+  ~ThreadPool();
+
+  unsigned size() const { return static_cast<unsigned>(shares.size()); }
+  /// Runs items 0 up to `items`, at most `grain` at a time. One caller at a
+  /// time.
+  void run(int64_t items, int64_t grain, Job job);
+  /// Lets the workers sleep until the next job.
+  void rest();
+
+private:
+  enum class Mode : int { Asleep, Awake, Stopping };
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  void serve(unsigned thread);
+  void drain(unsigned thread);
+
+  std::vector<Share> shares;
+  std::vector<std::thread> workers;
+  alignas(64) std::atomic<Mode> mode = Mode::Asleep;
+  /// Odd while workers may join the job.
+  std::atomic<uint64_t> epoch = 0;
+  const Job *job = nullptr;
+  int64_t grain = 1;
+  alignas(64) std::atomic<int> joined = 0;
+};
+
+} // namespace mil
+
+#endif // MIL_LIB_RUNTIME_THREADPOOL_H

@@ -1,0 +1,30 @@
+//===- Weights.h - Chooses how a product's weight is packed ---------------===//
+
+#ifndef MIL_PASSES_CODEGEN_WEIGHTS_H
+#define MIL_PASSES_CODEGEN_WEIGHTS_H
+
+#include "passes/codegen/kernels/Call.h"
+
+namespace mil::codegen {
+
+/// The elements of a `Buffer`'s constant, expanded if it is compressed.
+mlir::FailureOr<Tensor> denseValueOf(mlir::Value constant);
+
+struct PackedWeight {
+  int32_t slot;
+  StripFormat format;
+};
+
+/// Whether `view` is of a constant and is the same in every call.
+bool isPackable(const View &view, llvm::ArrayRef<Size> extents);
+
+/// Plans the packing of `view`: a matrix of `depth` by `column` for each point
+/// of `batch`. The three hold loops of a nest with these extents.
+PackedWeight packWeight(Unit &unit, const View &view,
+                        llvm::ArrayRef<Size> extents,
+                        llvm::ArrayRef<unsigned> batch, unsigned column,
+                        llvm::ArrayRef<unsigned> depth);
+
+} // namespace mil::codegen
+
+#endif // MIL_PASSES_CODEGEN_WEIGHTS_H

@@ -1,0 +1,178 @@
+//===- Call.cpp - One call of a kernel, and its code's key ----------------===//
+
+#include "passes/codegen/kernels/Call.h"
+
+#include "dialect/Names.h"
+#include "passes/codegen/Weights.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/Support/SHA256.h"
+
+using namespace mlir;
+
+namespace mil::codegen {
+
+Buffer *Unit::allocate(Type storage, const Size &count) {
+  return pool.make(
+      Buffer{storage, count, builder.allocate(count * storageBytes(storage))});
+}
+
+int32_t Unit::slotOf(Buffer &buffer) {
+  if (buffer.slot >= 0)
+    return buffer.slot;
+  buffer.slot = builder.newConstantSlot();
+  if (hasFailed)
+    return buffer.slot;
+  FailureOr<Tensor> value = denseValueOf(buffer.constant);
+  if (succeeded(value))
+    result.plan.constants.push_back({buffer.slot, *value});
+  hasFailed = failed(value);
+  return buffer.slot;
+}
+
+Call::Call(Unit &unit, StringRef kind, bool fixesStrides)
+    : unit(unit), kind(kind), fixesStrides(fixesStrides), key(kind) {}
+
+static void describeType(raw_ostream &stream, Type type) {
+  // MLIR's printer costs a microsecond, and keys hold many types.
+  if (type.isIntOrFloat())
+    stream << (isa<FloatType>(type) ? " f" : " i")
+           << type.getIntOrFloatBitWidth();
+  else
+    stream << (type.isIndex() ? " index" : " tensor");
+}
+
+void Call::describeOp(Operation *op) {
+  describe(op->getName().getStringRef());
+  for (Type type : op->getResultTypes())
+    describeType(stream, type);
+  if (op->getNumOperands())
+    describeType(stream, op->getOperand(0).getType());
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    describe(compare.getPredicate());
+  else if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    describe(compare.getPredicate());
+  else if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    describe(constant.getValue());
+  else if (auto narrow = dyn_cast<arith::TruncFOp>(op))
+    describe(narrow.getFastmath().has_value());
+  credit(op);
+}
+
+void Call::credit(Operation *op) {
+  StringRef name = op && op->getNumResults() ? nameOf(op->getResult(0)) : "";
+  if (!name.empty() && !llvm::is_contained(call.values, name))
+    call.values.emplace_back(name);
+}
+
+Param Call::fix(const Size &size) {
+  if (!size.isStatic())
+    return pass(size);
+  describe(size.getFactor());
+  return {size.getFactor()};
+}
+
+Param Call::pass(const Size &size) {
+  describe('?');
+  call.arguments.push_back({unit.builder.registerOf(size)});
+  return {0, static_cast<int>(call.arguments.size() - 1)};
+}
+
+Param Call::stride(const Size &size) {
+  return fixesStrides || size == 0 || size == 1 ? fix(size) : pass(size);
+}
+
+Address Call::address(int32_t slot, Type storage, const Size &offset) {
+  describeType(stream, storage);
+  call.arguments.push_back(
+      {unit.builder.registerOf(offset * storageBytes(storage)), slot});
+  return {static_cast<int>(call.arguments.size() - 1), storage};
+}
+
+Address Call::address(const View &view) {
+  return address(unit.slotOf(*view.buffer), view.buffer->storage,
+                 view.layout.offset);
+}
+
+SmallVector<Param> Call::extents(ArrayRef<Loop> loops) {
+  describe('x', loops.size());
+  return llvm::map_to_vector(loops, [&](const Loop &loop) {
+    return fixesStrides ? fix(loop.extent) : pass(loop.extent);
+  });
+}
+
+SmallVector<Param> Call::strides(const Layout &layout, ArrayRef<Loop> loops) {
+  describe('s', loops.size());
+  return llvm::map_to_vector(
+      loops, [&](const Loop &loop) { return stride(layout.stride(loop.dim)); });
+}
+
+Access Call::access(const View &view, ArrayRef<Loop> loops) {
+  return {.address = address(view), .strides = strides(view.layout, loops)};
+}
+
+Formula Call::formula(ArrayRef<const Expr *> roots, ArrayRef<Loop> loops) {
+  Formula formula;
+  SmallVector<const Expr *, 16> nodes = nodesOf(roots);
+  auto numberOf = [&](const Expr *node) {
+    return llvm::find(nodes, node) - nodes.begin();
+  };
+  for (const Expr *node : nodes) {
+    describe(';', int{node->kind});
+    for (const Expr *operand : node->operands)
+      describe(numberOf(operand));
+    describeType(stream, node->type);
+    if (node->kind == Expr::Apply) {
+      describeOp(node->op);
+    } else if (node->kind == Expr::Constant) {
+      describe(node->constant.getValue().bitcastToAPInt().getZExtValue());
+    } else if (node->kind == Expr::Index) {
+      formula.leaves[node] = {.offset = fix(node->layout.offset),
+                              .strides = strides(node->layout, loops)};
+    } else if (node->kind == Expr::Load) {
+      const Expr *twin = *llvm::find_if(nodes, [&](const Expr *other) {
+        return other->buffer == node->buffer && other->layout == node->layout &&
+               other->gatherStrides == node->gatherStrides;
+      });
+      describe('=', numberOf(twin));
+      Access leaf = twin == node ? access(node->getView(), loops)
+                                 : formula.leaves.at(twin);
+      if (twin == node)
+        leaf.gatherStrides =
+            llvm::map_to_vector(node->gatherStrides,
+                                [&](const Size &size) { return stride(size); });
+      formula.leaves[node] = std::move(leaf);
+    }
+  }
+  for (const Expr *root : roots)
+    describe('>', numberOf(root));
+  return formula;
+}
+
+void Call::launch(const Work &work, function_ref<void(Emitter &)> emit) {
+  std::vector<Kernel> &kernels = unit.result.kernels;
+  auto [entry, isNew] = unit.kernelOfKey.try_emplace(key, kernels.size());
+  if (isNew) {
+    std::array<uint8_t, 32> hash =
+        llvm::SHA256::hash(llvm::arrayRefFromStringRef(key));
+    Kernel &kernel = kernels.emplace_back();
+    kernel.name = fmt::format("{}_{:02x}", kind,
+                              fmt::join(ArrayRef(hash).take_front(12), ""));
+    if (!unit.options.isCompiled || !unit.options.isCompiled(kernel.name)) {
+      kernel.module = ModuleOp::create(UnknownLoc::get(unit.context));
+      Emitter emitter(*kernel.module, kernel.name);
+      emit(emitter);
+      if (emitter.getScratchBytes() > maxScratchBytes)
+        llvm::reportFatalInternalError(
+            "a kernel takes too much scratch memory");
+    }
+  }
+  PlanBuilder &builder = unit.builder;
+  call.kernel = entry->second;
+  call.items = builder.registerOf(work.items);
+  call.cycles = builder.registerOf(work.cycles);
+  call.flops = builder.registerOf(work.flops);
+  call.bytes = builder.registerOf(work.bytes);
+  builder.launch(std::move(call));
+}
+
+} // namespace mil::codegen

@@ -1,0 +1,130 @@
+//===- Product.cpp - What the kernels for products share ------------------===//
+
+#include "passes/codegen/kernels/Product.h"
+
+using namespace mlir;
+
+namespace mil::codegen {
+
+Loops Product::resultLoops() const {
+  Loops loops = batch;
+  llvm::append_range(loops, rows);
+  loops.push_back(column);
+  return loops;
+}
+
+Work Product::work(Unit &unit, const Size &items) const {
+  PlanBuilder &builder = unit.builder;
+  Size rowCount = tripCount(batch) * tripCount(rows),
+       weights = tripCount(batch) * tripCount(depth) * column.extent;
+  Size weightBytes = builder.ceilDiv(
+      weights * (weight ? weight->format.bits
+                        : 8 * storageBytes(nest.right->buffer->storage)),
+      8);
+  Size multiplies = weights * tripCount(rows);
+  return {.items = items,
+          .cycles = builder.ceilDiv(builder.add(multiplies, weights * 4),
+                                    int64_t{2} * unit.options.target.lanes),
+          .flops = multiplies * 2,
+          .bytes = builder.add(
+              weightBytes,
+              rowCount * builder.add(tripCount(depth), column.extent) * 4)};
+}
+
+RegisterTile RegisterTile::choose(const Target &target, const Size &columns) {
+  // Three quarters of the registers hold sums; the rest hold one step's
+  // operands.
+  int strips = target.registers / 8;
+  if (columns.isStatic())
+    strips = static_cast<int>(std::clamp<int64_t>(
+        llvm::divideCeilSigned(columns.getFactor(), target.lanes), 1, strips));
+  constexpr int addressRegisters = 8;
+  return {std::min(target.registers * 3 / 4 / strips, addressRegisters),
+          strips};
+}
+
+void forEachTile(Emitter &e, Val count, int rows,
+                 function_ref<void(Val, int)> body) {
+  for (Val first = e.integer(0); rows > 0;
+       rows = static_cast<int>(llvm::bit_floor(rows - 1U))) {
+    Val end = count - (count - first) % rows;
+    e.loop(first, end, rows, [&](Val row) { body(row, rows); });
+    first = end;
+  }
+}
+
+Vals multiplyTile(Emitter &e, const Vals &sums, int strips, Val depth,
+                  Pointer panel, function_ref<Val(int, Val)> left,
+                  function_ref<Val(Val, Val, Val)> multiplyAdd) {
+  int lanes = sums.front().lanes();
+  return e.loop(e.integer(0), depth, 1, sums, [&](Val k, Vals tile) {
+    Vals right =
+        loadTile(panel + k * (int64_t{strips} * lanes), 1, strips, lanes);
+    Val *sum = tile.begin();
+    for (int row = 0; sum != tile.end(); ++row) {
+      Val factor = broadcast(left(row, k), lanes);
+      for (Val strip : right) {
+        *sum = multiplyAdd(factor, strip, *sum);
+        ++sum;
+      }
+    }
+    return tile;
+  });
+}
+
+Vals loadTile(Pointer start, int rows, int strips, int lanes) {
+  Vals tile;
+  for (int64_t index = 0; index < int64_t{rows} * strips; ++index)
+    tile.push_back((start + index * lanes).load({lanes}));
+  return tile;
+}
+
+void storeTile(Pointer start, const Vals &tile) {
+  for (auto [index, vector] : llvm::enumerate(tile))
+    (start + static_cast<int64_t>(index) * vector.lanes()).store(vector);
+}
+
+int64_t maxRowsInRegisters(const Target &target) {
+  return target.registers / 2;
+}
+
+void launchProduct(Unit &unit, const Nest &nest) {
+  const Layout &left = nest.left->layout, &right = nest.right->layout;
+  auto column = static_cast<unsigned>(nest.columnLoop);
+  SmallVector<unsigned> batch, rows, depth;
+  for (unsigned dim = 0; dim < nest.extents.size(); ++dim)
+    if (dim != column && nest.extents[dim] != 1)
+      (nest.isReduced[dim]      ? depth
+       : right.stride(dim) == 0 ? rows
+                                : batch)
+          .push_back(dim);
+  sortByStride(rows, left);
+  sortByStride(depth, left);
+
+  Product product{.nest = nest, .column = {nest.extents[column], column}};
+  SmallVector<const Layout *> layouts = layoutsOf({nest.left, nest.result});
+  layouts.push_back(&nest.destination.layout);
+  bool isDepthStatic = llvm::all_of(
+      depth, [&](unsigned dim) { return nest.extents[dim].isStatic(); });
+  if (isDepthStatic && isPackable(nest.right->getView(), nest.extents))
+    product.weight = packWeight(unit, nest.right->getView(), nest.extents,
+                                batch, column, depth);
+  else
+    layouts.push_back(&right);
+  product.batch = mergeLoops(nest.extents, batch, layouts);
+  product.rows = mergeLoops(nest.extents, rows, layouts);
+  product.depth = mergeLoops(nest.extents, depth, layouts);
+
+  Size rowCount = tripCount(product.rows);
+  bool hasFewRows =
+      rowCount.isStatic() &&
+      rowCount.getFactor() <= maxRowsInRegisters(unit.options.target);
+  if (rowCount == 0)
+    return;
+  if (product.weight && hasFewRows && product.depth.size() == 1)
+    launchRowKernel(unit, product);
+  else
+    launchTileKernel(unit, product);
+}
+
+} // namespace mil::codegen
