@@ -1,5 +1,6 @@
 //===- Dialect.cpp - Registration of the mil dialect ----------------------===//
 
+#include "dialect/Notices.h"
 #include "dialect/Ops.h"
 #include "dialect/ops/Families.h"
 #include "lib/weights/WeightStore.h"
@@ -49,6 +50,7 @@ void MILDialect::initialize() {
   registerTypes();
   registerAttributes();
   registerAllOps(*this);
+  addInterfaces<Notices>();
 }
 
 MILDialect::~MILDialect() = default;

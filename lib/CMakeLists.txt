@@ -1,6 +1,7 @@
 mil_component(mil-support support)
 mil_component(mil-tensor tensor NUMERIC)
 mil_component(mil-weights weights NUMERIC)
+mil_component(mil-compression compression NUMERIC)
 mil_component(mil-runtime runtime NUMERIC)
 mil_component(mil-interchange interchange MLIR)
 mil_component(mil-text text MLIR)

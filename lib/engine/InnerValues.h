@@ -3,29 +3,10 @@
 #ifndef MIL_LIB_ENGINE_INNERVALUES_H
 #define MIL_LIB_ENGINE_INNERVALUES_H
 
+#include "dialect/NamePatterns.h"
 #include "lib/engine/Engine.h"
 
-#include "llvm/ADT/StringSet.h"
-#include "llvm/Support/GlobPattern.h"
-#include "llvm/Support/Regex.h"
-
 namespace mil {
-
-/// Each pattern matches whole names. It is a regular expression if it has any
-/// of `.^$+|(\`, and otherwise a glob.
-class NamePatterns {
-public:
-  /// A pattern that does not parse matches nothing.
-  explicit NamePatterns(llvm::ArrayRef<std::string> patterns);
-
-  bool matches(llvm::StringRef name) const;
-  bool spells(llvm::StringRef name) const { return names.contains(name); }
-
-private:
-  llvm::StringSet<> names;
-  std::vector<llvm::GlobPattern> globs;
-  std::vector<llvm::Regex> expressions;
-};
 
 /// A value as the model's author knows it.
 struct Place {

@@ -21,9 +21,22 @@ mlir::LogicalResult applyPatterns(mlir::func::FuncOp function,
                                   const mlir::FrozenRewritePatternSet &patterns,
                                   bool *changed = nullptr);
 
-/// Erases the ops in `function` that have no use and no effect. Returns whether
-/// there were any.
-bool removeDeadOps(mlir::func::FuncOp function);
+/// Applies the patterns that `populate` adds to every function.
+mlir::LogicalResult
+applyPatterns(mlir::ModuleOp program,
+              llvm::function_ref<void(mlir::RewritePatternSet &)> populate);
+
+/// Erases the ops in a function or a program that have no use and no effect.
+/// Returns whether there were any.
+bool removeDeadOps(mlir::Operation *root);
+
+/// Makes the function's type agree with its arguments and with what it returns,
+/// after a rewrite has narrowed their types.
+void updateResultTypes(mlir::func::FuncOp function);
+
+/// An attribute that ops on constants share if they compute the same, whatever
+/// function they are in.
+mlir::Attribute constantKey(mlir::Operation *op);
 
 /// Whether `value` is a constant whose elements can be read. Ask this last,
 /// once a step is otherwise certain: the first time that a weight file turns

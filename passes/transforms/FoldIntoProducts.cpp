@@ -1,0 +1,434 @@
+//===- FoldIntoProducts.cpp - Folds scales, biases and pads ---------------===//
+//
+// Functions share weights, and changing a weight for some of its uses would
+// store it twice. So each round plans a fold for every product in the program,
+// and carries out those on which all uses of a weight agree.
+//
+//===----------------------------------------------------------------------===//
+
+#include "dialect/Builder.h"
+#include "dialect/Canonicalize.h"
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/Types.h"
+#include "lib/weights/WeightStore.h"
+#include "mlir/Pass/Pass.h"
+#include "passes/analysis/Weights.h"
+#include "passes/transforms/Affine.h"
+#include "passes/transforms/FoldConstants.h"
+#include "passes/transforms/Rewriting.h"
+#include "passes/transforms/Steps.h"
+#include "llvm/ADT/MapVector.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace mil {
+#define GEN_PASS_DEF_FOLDINTOPRODUCTSPASS
+#include "passes/transforms/FoldIntoProducts.h.inc"
+
+namespace {
+
+/// What a fold does to a weight.
+struct WeightChange {
+  /// The elements, in runs of `run`, take turns at `channels`, and each channel
+  /// has a factor.
+  std::vector<double> factors;
+  SmallVector<int64_t> channels;
+  int64_t run = 1;
+  bool transposes = false;
+
+  bool operator==(const WeightChange &) const = default;
+};
+
+struct Fold {
+  Operation *product = nullptr;
+  /// The op that goes away; null when a `matmul` becomes a `linear`.
+  Operation *absorbed = nullptr;
+  /// The `const` operand that `change` applies to, if any.
+  OpOperand *weight = nullptr;
+  WeightChange change;
+  /// The product's new bias, if any.
+  Tensor bias;
+};
+
+Value argumentOf(Operation *op, StringRef name) {
+  MutableArrayRef<OpOperand> operands = getArgument(op, name);
+  return operands.empty() ? Value() : operands.front().get();
+}
+
+OpOperand &weightOf(Operation *product) {
+  if (auto matmul = dyn_cast<MatmulOp>(product))
+    return isConstant(matmul.getY()) ? matmul.getYMutable()
+                                     : matmul.getXMutable();
+  return getArgument(product, "weight").front();
+}
+
+/// The `const` operand that the weight is proportional to, or null.
+OpOperand *findScalable(OpOperand &weight) {
+  Operation *op = weight.get().getDefiningOp();
+  if (isa_and_present<ConstOp>(op))
+    return &weight;
+  if (!isConstant(weight.get()) || !weight.get().hasOneUse())
+    return nullptr;
+  for (StringRef name : {"scale", "lut"})
+    if (MutableArrayRef<OpOperand> found = getArgument(op, name);
+        !found.empty())
+      return findScalable(found.front());
+  return nullptr;
+}
+
+/// Which channel of the result each part of a dense weight feeds.
+WeightChange alongOutputs(Operation *product, ArrayRef<double> factors) {
+  RankedTensorType type = tensorTypeOf(weightOf(product).get());
+  ArrayRef<int64_t> shape = type.getShape();
+  if (!isa<ConvTransposeOp>(product))
+    return {factors, llvm::to_vector(llvm::seq(shape[0])),
+            type.getNumElements() / shape[0]};
+  WeightChange change{
+      factors, {}, type.getNumElements() / (shape[0] * shape[1])};
+  int64_t inputsPerGroup = shape[0] * shape[1] / std::ssize(factors);
+  for (int64_t input : llvm::seq(shape[0]))
+    for (int64_t output : llvm::seq(shape[1]))
+      change.channels.push_back(input / inputsPerGroup * shape[1] + output);
+  return change;
+}
+
+/// Plans to scale the product's weight by one factor, or by one for each
+/// channel of the result or of the operand. Returns whether it can.
+bool planScaling(Fold &fold, ArrayRef<double> factors, bool ofOperand) {
+  OpOperand &weight = weightOf(fold.product);
+  fold.weight = findScalable(weight);
+  if (!fold.weight || elementTypeOf(fold.weight->get()) !=
+                          elementTypeOf(fold.product->getResult(0)))
+    return false;
+  RankedTensorType type = tensorTypeOf(fold.weight->get());
+  if (type.getNumElements() == 0)
+    return false;
+  if (llvm::all_equal(factors)) {
+    // Rows are still judged one by one, so that small ones are not lost.
+    int64_t rows = type.getRank() ? type.getDimSize(0) : 1;
+    fold.change = {std::vector(rows, factors.front()),
+                   llvm::to_vector(llvm::seq(rows)),
+                   type.getNumElements() / rows};
+  } else if (fold.weight != &weight) {
+    return false;
+  } else if (ofOperand) {
+    fold.change = {factors, llvm::to_vector(llvm::seq(std::ssize(factors)))};
+  } else {
+    fold.change = alongOutputs(fold.product, factors);
+  }
+  return requireWeights(fold.weight->get());
+}
+
+bool isView(Operation *op) {
+  return isReshape(op) || isa_and_present<TransposeOp>(op);
+}
+
+bool isScaling(Operation *op, Value x, ArrayRef<int64_t> axes) {
+  return isa_and_present<MulOp, RealDivOp>(op) && isAffine(op, x, axes);
+}
+
+/// Plans to turn `x @ weight` into a `linear`, if that lets it take the next
+/// op.
+FailureOr<Fold> planLinear(Operation *product) {
+  auto op = dyn_cast<MatmulOp>(product);
+  if (!op)
+    return Fold();
+  Value y = op.getResult();
+  Operation *user = soleUser(y);
+  std::optional<bool> transposeY = op.getTransposeYValue();
+  if (!isConstant(op.getY()) || rankOf(op.getY()) != 2 ||
+      rankOf(op.getX()) < 2 || rankOf(op.getX()) > 3 ||
+      op.getTransposeXValue() != false || !transposeY ||
+      elementTypeOf(op.getY()) != elementTypeOf(op.getX()) ||
+      !isAffine(user, y, rankOf(y) - 1) || isScaling(user, y, {}))
+    return Fold();
+  if (*transposeY)
+    return Fold{op};
+  if (!op.getY().getDefiningOp<ConstOp>() || !requireWeights(op.getY()))
+    return Fold();
+  return Fold{op, nullptr, &op.getYMutable(), {.transposes = true}};
+}
+
+/// Plans to absorb the op that uses the product's result.
+FailureOr<Fold> planResult(Operation *product) {
+  Value y = product->getResult(0);
+  int64_t channelAxis = isa<LinearOp>(product) ? rankOf(y) - 1 : 1;
+  SmallVector<int64_t, 1> axes;
+  Operation *user = soleUser(y);
+  if (!isa<MatmulOp>(product) && isAffine(user, y, channelAxis)) {
+    axes.push_back(channelAxis);
+  } else {
+    for (; isView(user); user = soleUser(y))
+      y = user->getResult(0);
+    if (!isScaling(user, y, {}))
+      return Fold();
+  }
+  Value bias = argumentOf(product, "bias");
+  Type element = elementTypeOf(y);
+  if ((bias &&
+       (!bias.getDefiningOp<ConstOp>() || elementTypeOf(bias) != element)) ||
+      elementTypeOf(weightOf(product).get()) != element ||
+      !isConstant(weightOf(product).get()) || !requireConstants(user) ||
+      (bias && !requireWeights(bias)))
+    return Fold();
+
+  FailureOr<Affine> affine = readAffine(user, y, axes);
+  if (failed(affine))
+    return failure();
+  bool mayRestoreGuard = element.isF16() && !isa<BatchNormOp>(user) &&
+                         llvm::all_equal(affine->scale) &&
+                         std::abs(affine->scale.front()) > 1;
+  Fold fold{product, user};
+  if (mayRestoreGuard ||
+      (affine->scales() && !planScaling(fold, affine->scale, false)))
+    return Fold();
+  if (!bias && !affine->shifts())
+    return fold;
+  FailureOr<Tensor> newBias = applyAffine(
+      *affine, bias, 0,
+      bias ? tensorTypeOf(bias)
+           : RankedTensorType::get({shapeOf(y)[channelAxis]}, element));
+  if (failed(newBias))
+    return failure();
+  fold.bias = *newBias;
+  return fold.bias ? fold : Fold();
+}
+
+OpOperand &dataOf(Operation *product) {
+  bool weightIsFirst = &weightOf(product) == &product->getOpOperand(0);
+  return product->getOpOperand(weightIsFirst);
+}
+
+/// The operand of a scaling that is not the factor.
+Value scaledBy(Operation *op) {
+  return op->getOperand(isConstant(op->getOperand(0)));
+}
+
+/// Plans to absorb a factor on the product's operand. The sums stay the same.
+FailureOr<Fold> planOperand(Operation *product) {
+  Value scaled = dataOf(product).get();
+  Operation *op = scaled.getDefiningOp();
+  if (!isa_and_present<MulOp, RealDivOp>(op) || soleUser(scaled) != product ||
+      !isConstant(weightOf(product).get()))
+    return Fold();
+  SmallVector<int64_t, 1> axes;
+  if (isa<LinearOp>(product))
+    axes.push_back(rankOf(scaled) - 1);
+  // Channels of a compressed weight cannot be scaled, whatever the factors are.
+  if (!weightOf(product).get().getDefiningOp<ConstOp>())
+    axes.clear();
+  if (!isScaling(op, scaledBy(op), axes) || !requireConstants(op))
+    return Fold();
+  FailureOr<Affine> affine = readAffine(op, scaledBy(op), axes);
+  if (failed(affine))
+    return failure();
+  Fold fold{product, op};
+  return planScaling(fold, affine->scale, true) ? fold : Fold();
+}
+
+/// Gives a null tensor if a channel overflows, or loses more than the rounding
+/// of normal numbers would.
+Tensor changeWeight(const Tensor &weight, const WeightChange &change) {
+  if (change.transposes)
+    return weight.transposed({1, 0});
+  Tensor source = weight.cast(DType::Fp32);
+  Tensor exact(DType::Fp32, weight.shape());
+  auto forEachElement = [&](auto visit) {
+    for (int64_t i = 0; i < weight.size();)
+      for (int64_t channel : change.channels)
+        for (int64_t end = i + change.run; i < end; ++i)
+          visit(i, channel);
+  };
+  const float *before = source.as<float>().data();
+  float *after = exact.as<float>().data();
+  forEachElement([&](int64_t i, int64_t channel) {
+    after[i] = static_cast<float>(before[i] * change.factors[channel]);
+  });
+  Tensor result = exact.cast(weight.dtype());
+  Tensor rounded = result.cast(DType::Fp32);
+
+  const float *stored = rounded.as<float>().data();
+  std::vector<double> errors(change.factors.size()),
+      norms(change.factors.size());
+  forEachElement([&](int64_t i, int64_t channel) {
+    double wanted = before[i] * change.factors[channel];
+    errors[channel] += (stored[i] - wanted) * (stored[i] - wanted);
+    norms[channel] += wanted * wanted;
+  });
+  double tolerance = weight.dtype() == DType::Fp16 ? 1e-3 : 1e-6;
+  for (auto [error, norm] : llvm::zip(errors, norms))
+    if (!std::isfinite(error) || error > tolerance * tolerance * norm)
+      return {};
+  return result;
+}
+
+/// Drops the name of a value that no longer holds what the name stood for.
+void forgetName(Operation *op) { op->setLoc(sourceLoc(op->getLoc())); }
+
+LogicalResult carryOut(const Fold &fold, TypedAttr weight) {
+  Operation *product = fold.product;
+  IRRewriter rewriter(product);
+  Builder build(rewriter, product->getLoc());
+  if (fold.weight) {
+    OpBuilder beside(fold.weight->getOwner());
+    fold.weight->set(
+        ConstOp::create(beside, fold.weight->get().getLoc(), weight));
+  }
+  if (!fold.absorbed) {
+    auto linear = build.create<LinearOp>(
+        {{"x", product->getOperand(0)}, {"weight", product->getOperand(1)}},
+        product->getResultTypes());
+    replace(rewriter, product, linear->getResults());
+    return success();
+  }
+  if (fold.absorbed == dataOf(product).get().getDefiningOp()) {
+    rewriter.replaceOp(fold.absorbed, scaledBy(fold.absorbed));
+    return success();
+  }
+
+  Value y = product->getResult(0);
+  for (; soleUser(y) != fold.absorbed; y = soleUser(y)->getResult(0))
+    forgetName(y.getDefiningOp());
+  forgetName(y.getDefiningOp());
+  replace(rewriter, fold.absorbed, y);
+  if (fold.bias) {
+    FailureOr<Value> bias = build.constant(fold.bias);
+    if (failed(bias))
+      return failure();
+    replace(
+        rewriter, product,
+        build.recreate(product, {{"bias", *bias}}, product->getResultTypes())
+            ->getResults());
+  }
+  return success();
+}
+
+/// Carries out folds that all make the same change to one weight, or none.
+/// Returns whether it did.
+FailureOr<bool> carryOutTogether(ArrayRef<Fold> folds) {
+  TypedAttr changed;
+  if (OpOperand *operand = folds.front().weight) {
+    auto op = operand->get().getDefiningOp<ConstOp>();
+    FailureOr<Tensor> before = readTensor(op);
+    if (failed(before))
+      return failure();
+    Tensor after = changeWeight(*before, folds.front().change);
+    weightsOf(op.getContext()).release(*before);
+    if (!after)
+      return false;
+    FailureOr<TypedAttr> stored = storeTensor(op.getLoc(), after);
+    if (failed(stored))
+      return failure();
+    changed = *stored;
+  }
+  for (const Fold &fold : folds)
+    if (failed(carryOut(fold, changed)))
+      return failure();
+  return true;
+}
+
+/// Plans a fold for each product. Returns whether any was carried out.
+FailureOr<bool> foldOnce(ModuleOp program,
+                         FailureOr<Fold> (*plan)(Operation *)) {
+  SmallVector<SmallVector<Fold, 1>> groups;
+  llvm::MapVector<Attribute, SmallVector<Fold, 1>> byWeight;
+  WalkResult planned = program.walk([&](Operation *op) -> WalkResult {
+    if (!isa<LinearOp, ConvOp, ConvTransposeOp, MatmulOp>(op))
+      return success();
+    FailureOr<Fold> fold = plan(op);
+    if (failed(fold) || !fold->product)
+      return LogicalResult(fold);
+    if (fold->weight && byteSizeOf(fold->weight->get()) > smallConstantBytes)
+      byWeight[fold->weight->get().getDefiningOp<ConstOp>().getVal()].push_back(
+          *fold);
+    else
+      groups.push_back({*fold});
+    return success();
+  });
+  if (planned.wasInterrupted())
+    return failure();
+
+  DenseMap<Attribute, size_t> uses;
+  if (!byWeight.empty())
+    program.walk([&](ConstOp op) {
+      if (byWeight.contains(op.getVal()))
+        uses[op.getVal()] += op.getResult().getNumUses();
+    });
+  for (auto &[weight, folds] : byWeight)
+    if (folds.size() == uses[weight] &&
+        llvm::all_equal(llvm::map_range(
+            folds, [](const Fold &fold) { return fold.change; })))
+      groups.push_back(std::move(folds));
+
+  bool changed = false;
+  for (ArrayRef<Fold> folds : groups) {
+    FailureOr<bool> done = carryOutTogether(folds);
+    if (failed(done))
+      return failure();
+    changed |= *done;
+  }
+  return changed;
+}
+
+/// Moves a `pad` of the spatial axes with zeros into the convolution.
+bool foldPad(ConvOp conv) {
+  auto pad = conv.getX().getDefiningOp<PadOp>();
+  std::optional<StringRef> kind = conv.getPadTypeValue();
+  if (!pad || pad.getModeValue() != "constant" ||
+      pad.getConstantValValue() != 0 || (kind != "valid" && kind != "custom"))
+    return false;
+  size_t count = 2 * (rankOf(conv.getX()) - 2);
+  std::optional<SmallVector<int64_t>> added = matchInts(pad.getPad());
+  std::optional<SmallVector<int64_t>> total = kind == "custom" && conv.getPad()
+                                                  ? matchInts(conv.getPad())
+                                                  : SmallVector<int64_t>(count);
+  if (!added || !total || total->size() != count)
+    return false;
+  for (auto [index, amount] : llvm::enumerate(llvm::reverse(*added))) {
+    if (amount < 0 || (index >= count && amount != 0))
+      return false;
+    if (index < count)
+      (*total)[count - 1 - index] += amount;
+  }
+  IRRewriter rewriter(conv);
+  Builder build(rewriter, conv.getLoc());
+  Operation *padded = build.recreate(conv,
+                                     {{"x", pad.getX()},
+                                      {"pad_type", build.string("custom")},
+                                      {"pad", build.integers(*total)}},
+                                     conv.getType());
+  replace(rewriter, conv, padded->getResults());
+  return true;
+}
+
+struct FoldIntoProductsPass
+    : impl::FoldIntoProductsPassBase<FoldIntoProductsPass> {
+  void runOnOperation() override {
+    if (failed(foldIntoProducts(getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+LogicalResult foldIntoProducts(ModuleOp program) {
+  for (bool changed = true; changed;) {
+    // A dead user would make a value look shared.
+    removeDeadOps(program);
+    changed = false;
+    program.walk([&](ConvOp conv) { changed |= foldPad(conv); });
+    // An op between two products goes into the first if it can.
+    for (auto *plan : {planLinear, planResult, planOperand}) {
+      FailureOr<bool> folded = changed ? true : foldOnce(program, plan);
+      if (failed(folded))
+        return failure();
+      changed = *folded;
+    }
+  }
+  return success();
+}
+
+} // namespace mil

@@ -1,0 +1,30 @@
+//===- FoldIntoProducts.td - Folds scales, biases and pads ---*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def FoldIntoProductsPass : Pass<"mil-fold-into-products", "::mlir::ModuleOp"> {
+  let summary = "Fold scales, biases, pads and batch norms into their products";
+  let description = [{
+    Into `linear`, `conv` and `conv_transpose` go `batch_norm` and arithmetic by
+    constants along the channels of the result, a single factor on the far side
+    of reshapes and transposes, and a factor on the operand. A `matmul` by a
+    weight takes single factors, and becomes a `linear` to take a bias. Padding
+    with zeros goes into `conv`. A compressed weight stays compressed, and takes
+    a single factor in its palette or its scales.
+
+    An op stays if a scaled channel would overflow or lose precision, or if the
+    weight has another use that does not change in the same way. In fp16 a
+    single factor above 1 on the result stays too, because it may restore a
+    product that was scaled down to keep its sums in range.
+
+    ```
+    a = linear(weight = w, x = x);
+    b = mul(x = a, y = 0.5);
+    y = add(x = b, y = c);
+    ```
+    becomes
+    ```
+    y = linear(bias = c, weight = half_of_w, x = x);
+    ```
+  }];
+}

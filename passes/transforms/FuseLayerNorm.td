@@ -1,0 +1,27 @@
+//===- FuseLayerNorm.td - Recognises layer norm --------------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def FuseLayerNormPass : Pass<"mil-fuse-layer-norm", "::mlir::ModuleOp"> {
+  let summary = "Recognise spelled-out layer norm";
+  let description = [{
+    Finds a mean, a variance and a division by its root, over any axes, with
+    `square`, `mul` or `pow` for the square and `sqrt`, `rsqrt` or `pow` for the
+    root. Scales and shifts by constants that follow a `layer_norm` go into its
+    `gamma` and `beta`.
+
+    ```
+    mean = reduce_mean(axes = [-1], keep_dims = true, x = x);
+    centred = sub(x = x, y = mean);
+    squares = square(x = centred);
+    variance = reduce_mean(axes = [-1], keep_dims = true, x = squares);
+    inverse = rsqrt(epsilon = 1e-5, x = variance);
+    unit = mul(x = centred, y = inverse);
+    y = mul(x = unit, y = gamma);
+    ```
+    becomes
+    ```
+    y = layer_norm(axes = [2], epsilon = 1e-5, gamma = gamma, x = x);
+    ```
+  }];
+}

@@ -1,0 +1,23 @@
+//===- MergeDuplicates.td - Merges repeated ops and weights --*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def MergeDuplicatesPass : Pass<"mil-merge-duplicates", "::mlir::ModuleOp"> {
+  let summary = "Merge repeated ops and identical weights";
+  let description = [{
+    Constants merge when they have one type and are equal bit for bit, and such
+    weights are stored once for all functions. Random ops, and reads of a state
+    on either side of a write, are different values.
+
+    ```
+    a = exp(x = x);
+    b = exp(x = x);
+    y = add(x = a, y = b);
+    ```
+    becomes
+    ```
+    a = exp(x = x);
+    y = add(x = a, y = a);
+    ```
+  }];
+}

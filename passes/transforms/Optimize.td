@@ -1,0 +1,30 @@
+//===- Optimize.td - The pipeline for the fewest ops ---------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def OptimizePass : Pass<"mil-optimize", "::mlir::ModuleOp"> {
+  let summary = "Rewrite a model to the fewest ops";
+  let description = [{
+    Repeats these passes until none changes anything, so a second run has no
+    effect: `mil-merge-attention`, `mil-fold-constants`, `mil-remove-dead-ops`,
+    `mil-remove-no-ops`, `mil-fold-casts`, `mil-merge-reshapes`,
+    `mil-merge-slices`, `mil-fuse-activations`, `mil-fuse-layer-norm`,
+    `mil-merge-duplicates`, `mil-fold-into-products` and `mil-fold-transposes`.
+
+    It keeps the interface and the opset, and compressed weights stay
+    compressed. It undoes a layout made for the Neural Engine, such as attention
+    split by head, so run it before any pass that makes one.
+
+    ```
+    a = matmul(transpose_y = true, x = x, y = w);
+    b = add(x = a, y = c);
+    s = sigmoid(x = b);
+    y = mul(x = b, y = s);
+    ```
+    becomes
+    ```
+    b = linear(bias = c, weight = w, x = x);
+    y = silu(x = b);
+    ```
+  }];
+}

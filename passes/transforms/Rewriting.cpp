@@ -1,0 +1,121 @@
+//===- Rewriting.cpp - What all mil-to-mil rewrites share -----------------===//
+
+#include "passes/transforms/Rewriting.h"
+
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/Notices.h"
+#include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace mil {
+
+LogicalResult applyPatterns(func::FuncOp function,
+                            const FrozenRewritePatternSet &patterns,
+                            bool *changed) {
+  // A rewrite can enable one further away than the driver's worklist reaches,
+  // which costs a sweep. Real models need three or four.
+  constexpr int64_t maxSweeps = 1000;
+  GreedyRewriteConfig config;
+  config.setUseTopDownTraversal()
+      .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled)
+      .setMaxIterations(maxSweeps)
+      .enableFolding(false)
+      .enableConstantCSE(false);
+  if (succeeded(applyPatternsGreedily(function, patterns, config, changed))) {
+    updateResultTypes(function);
+    return success();
+  }
+  return emitError(function.getLoc(),
+                   fmt::format("the rewrites of function '{}' do not settle",
+                               function.getName()));
+}
+
+LogicalResult applyPatterns(ModuleOp program,
+                            function_ref<void(RewritePatternSet &)> populate) {
+  RewritePatternSet patterns(program.getContext());
+  populate(patterns);
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  for (auto function : program.getOps<func::FuncOp>())
+    if (failed(applyPatterns(function, frozen)))
+      return failure();
+  return success();
+}
+
+bool removeDeadOps(Operation *root) {
+  bool changed = false;
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && isOpTriviallyDead(op)) {
+      op->erase();
+      changed = true;
+    }
+  });
+  return changed;
+}
+
+void updateResultTypes(func::FuncOp function) {
+  if (function.isExternal() || !function.getBody().hasOneBlock())
+    return;
+  Block &body = function.front();
+  function.setType(FunctionType::get(function.getContext(),
+                                     body.getArgumentTypes(),
+                                     body.getTerminator()->getOperandTypes()));
+}
+
+Attribute constantKey(Operation *op) {
+  if (auto constant = dyn_cast<ConstOp>(op))
+    return constant.getVal();
+  mlir::Builder builder(op->getContext());
+  SmallVector<Attribute> parts = {op->getName().getIdentifier(),
+                                  builder.getStringAttr(nameOf(opsetOf(op)))};
+  for (const Argument &argument : getArguments(op)) {
+    parts.push_back(builder.getStringAttr(argument.name));
+    for (Value value : argument.values) {
+      parts.push_back(constantKey(value.getDefiningOp()));
+      parts.push_back(
+          builder.getIndexAttr(cast<OpResult>(value).getResultNumber()));
+    }
+  }
+  return builder.getArrayAttr(parts);
+}
+
+bool requireWeights(Value value) {
+  if (!isConstant(value))
+    return false;
+  if (isAvailable(value))
+    return true;
+  MLIRContext *context = value.getContext();
+  if (!Notices::of(context).absentWeights.exchange(true))
+    emitRemark(UnknownLoc::get(context),
+               "the model's weight file is absent, so steps that need the "
+               "weights' values are skipped");
+  return false;
+}
+
+bool opsetHas(Operation *where, const OpSchema &schema) {
+  return schema.opsets.front() <= opsetOf(where);
+}
+
+bool opsetAccepts(Operation *where, const OpSchema &schema, StringRef param,
+                  Type elementType) {
+  Opset opset = opsetOf(where);
+  const ParamSchema *found = schema.find(param);
+  return opsetHas(where, schema) && found && found->existsIn(opset) &&
+         found->accepts(elementType, opset);
+}
+
+std::string needsOpset(Operation *where, StringRef what, Opset needed) {
+  auto function = dyn_cast<func::FuncOp>(where);
+  if (!function)
+    function = where->getParentOfType<func::FuncOp>();
+  return fmt::format("{0} needs {1}, but function '{2}' is {3}; run "
+                     "--mil-raise-opset=opset={1} first",
+                     what, nameOf(needed), function.getName(),
+                     nameOf(opsetOf(where)));
+}
+
+} // namespace mil
