@@ -1,5 +1,6 @@
 //===- Main.cpp - Runs passes on a model ----------------------------------===//
 
+#include "dialect/Notices.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassManager.h"
@@ -9,7 +10,9 @@
 #include "tools/common/CommandLine.h"
 #include "tools/common/Output.h"
 #include "tools/mil-opt/Plugins.h"
+#include "tools/mil-opt/Splitting.h"
 #include "tools/mil-opt/TestCases.h"
+#include "tools/mil-opt/Verification.h"
 #include "llvm/Support/InitLLVM.h"
 
 using namespace mil;
@@ -44,12 +47,30 @@ static LogicalResult runPasses(ModuleOp program,
   if (failed(applyPassManagerCLOptions(passes)) ||
       failed(pipeline.addToPipeline(passes, reportError)))
     return failure();
+  if (failed(addVerification(passes)))
+    return failure();
   passes.enableTiming(timing);
   return passes.run(program);
 }
 
+/// Whether the command asks for a report and not for a model: it names no
+/// output, and its last pass only prints.
+static bool wantsOnlyReport(const PassPipelineCLParser &pipeline) {
+  OpPassManager passes(ModuleOp::getOperationName(),
+                       OpPassManager::Nesting::Implicit);
+  if (output.getNumOccurrences() || toMIL ||
+      failed(pipeline.addToPipeline(passes,
+                                    [](const Twine &) { return failure(); })) ||
+      passes.empty())
+    return false;
+  StringRef last = std::prev(passes.end())->getArgument();
+  return last.starts_with("mil-print-") || last.starts_with("mil-lint-");
+}
+
 static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   if (toMIL && failed(checkExtension(output, "--export-mil", ".mil")))
+    return failure();
+  if (failed(checkSplitFlags(output)))
     return failure();
   PrintFormat format = toMIL ? PrintFormat::MIL : PrintFormat::BriefMLIR;
   DialectRegistry dialects;
@@ -57,7 +78,10 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   DefaultTimingManager timer;
   applyDefaultTimingManagerCLOptions(timer);
   TimingScope timing = timer.getRootScope();
+  bool onlyReport = wantsOnlyReport(pipeline);
   auto transform = [&](ModuleOp program) {
+    if (output == "-" && !onlyReport)
+      Notices::of(program.getContext()).reports = &llvm::errs();
     return runPasses(program, pipeline, timing);
   };
 
@@ -78,7 +102,11 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   for (ModuleOp program : model->programs())
     if (failed(transform(program)))
       return failure();
+  if (onlyReport)
+    return success();
   TimingScope writing = timing.nest("Output");
+  if (wantsParts())
+    return saveParts(*model, output);
   return writeModel(*model, output, format);
 }
 
@@ -97,7 +125,7 @@ int main(int argc, char **argv) {
       "Runs passes on a Core ML program: .mil, .mlir, .mlmodelc or "
       ".mlpackage.\n"
       "With no model, or with -, reads MIL or MLIR text from standard input.\n"
-      "With no -o, prints MLIR.\n",
+      "With no -o, prints MLIR, unless the last pass prints a report.\n",
       // All the passes are one option, which any of them names.
       {"canonicalize", "pass-pipeline", "mlir-timing",
        "mlir-print-ir-after-all", "mlir-print-debuginfo",

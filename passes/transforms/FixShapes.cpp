@@ -1,0 +1,188 @@
+//===- FixShapes.cpp - Turns flexible inputs into fixed ones --------------===//
+
+#include "passes/transforms/FixShapes.h"
+
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "lib/package/FlexibleShapes.h"
+#include "lib/support/Limits.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Pass/Pass.h"
+#include "passes/transforms/FoldConstants.h"
+#include "passes/transforms/Rewriting.h"
+
+#include <set>
+
+using namespace mlir;
+
+namespace mil {
+#define GEN_PASS_DECL_FIXSHAPESPASS
+#define GEN_PASS_DEF_FIXSHAPESPASS
+#include "passes/transforms/FixShapes.h.inc"
+
+LogicalResult setInputShapes(func::FuncOp function, const InputShapes &shapes) {
+  for (BlockArgument input : function.getArguments()) {
+    auto found = shapes.find(inputName(function, input.getArgNumber()));
+    if (found == shapes.end())
+      continue;
+    auto type = dyn_cast<RankedTensorType>(input.getType());
+    if (!type || failed(verifyCompatibleShape(type.getShape(), found->second)))
+      return emitError(sourceLoc(function.getLoc()))
+             << fmt::format("the shape {} does not fit {} of function '{}'",
+                            spellShape(found->second), describe(input),
+                            function.getName());
+    input.setType(type.clone(found->second));
+  }
+  updateResultTypes(function);
+  pruneFlexibleShapes(function);
+  return success();
+}
+
+namespace {
+
+using ShapeLists = std::map<std::string, std::vector<Shape>>;
+
+FailureOr<ShapeLists> parseShapes(ArrayRef<std::string> entries, Location loc) {
+  ShapeLists lists;
+  for (StringRef entry : entries) {
+    auto [name, text] = entry.split('=');
+    Shape &shape = lists[name.str()].emplace_back();
+    bool isValid =
+        !name.empty() &&
+        llvm::all_of(llvm::split(text, 'x'), [&](StringRef extent) {
+          return llvm::to_integer(extent, shape.emplace_back(), 10) &&
+                 shape.back() <= INT32_MAX;
+        });
+    if (!isValid || !checkedElementCount(shape))
+      return LogicalResult(emitError(loc) << fmt::format(
+                               "--mil-fix-shapes: found '{}'; expected an "
+                               "input and a shape, such as mel=1x128x1000",
+                               entry));
+  }
+  return lists;
+}
+
+bool isListed(const Shapes &listed, const Shape &shape) {
+  if (!listed.enumerated.empty())
+    return llvm::is_contained(listed.enumerated, shape);
+  return llvm::equal(listed.ranges, shape,
+                     [](ExtentRange range, int64_t extent) {
+                       return extent >= range.lower &&
+                              (range.upper < 0 || extent <= range.upper);
+                     });
+}
+
+/// The function's inputs, with the shapes that they take in each of its copies.
+FailureOr<std::vector<InputShapes>> variantsOf(func::FuncOp function,
+                                               const ShapeLists &lists) {
+  FlexibleShapes flexible = getFlexibleShapes(function);
+  std::vector<InputShapes> variants(1);
+  if (lists.empty())
+    for (const auto &[name, shapes] : flexible)
+      variants.front()[name] = shapes.usual;
+  for (BlockArgument input : function.getArguments()) {
+    auto found = lists.find(inputName(function, input.getArgNumber()));
+    if (found == lists.end())
+      continue;
+    const auto &[name, shapes] = *found;
+    if (variants.size() == 1)
+      variants.resize(shapes.size(), InputShapes(variants.front()));
+    if (shapes.size() != 1 && shapes.size() != variants.size())
+      return LogicalResult(
+          emitError(sourceLoc(function.getLoc())) << fmt::format(
+              "'{}' has {} shapes; expected 1, or {} like the inputs before it",
+              name, shapes.size(), variants.size()));
+    for (auto [index, variant] : llvm::enumerate(variants))
+      variant[name] = shapes[index % shapes.size()];
+    for (const Shape &shape : shapes)
+      if (flexible.contains(name) &&
+          succeeded(verifyCompatibleShape(shapeOf(input), shape)) &&
+          !isListed(flexible[name], shape))
+        emitWarning(sourceLoc(function.getLoc())) << fmt::format(
+            "{} is not among the shapes that the model lists for '{}'",
+            spellShape(shape), name);
+  }
+  return variants;
+}
+
+/// `main_1x128x100`, from the shapes that set a copy apart from the first.
+std::string nameOfCopy(StringRef function, const InputShapes &shapes,
+                       const InputShapes &first) {
+  std::string name = function.str();
+  for (const auto &[input, shape] : shapes)
+    if (shape != first.at(input))
+      name += fmt::format("_{}", fmt::join(shape, "x"));
+  return name;
+}
+
+LogicalResult checkNames(ModuleOp program, const ShapeLists &lists) {
+  std::set<std::string> inputs;
+  for (auto function : program.getOps<func::FuncOp>())
+    for (unsigned index : llvm::seq(function.getNumArguments()))
+      inputs.insert(inputName(function, index));
+  for (const std::string &name : llvm::make_first_range(lists))
+    if (!inputs.contains(name))
+      return emitError(sourceLoc(program.getLoc()))
+             << fmt::format("the model has no input '{}'; expected one of {}",
+                            name, fmt::join(inputs, ", "));
+  return success();
+}
+
+LogicalResult fixShapes(ModuleOp program, const ShapeLists &lists) {
+  if (failed(checkNames(program, lists)))
+    return failure();
+  SymbolTable symbols(program);
+  for (func::FuncOp function :
+       llvm::to_vector(program.getOps<func::FuncOp>())) {
+    FailureOr<std::vector<InputShapes>> variants = variantsOf(function, lists);
+    if (failed(variants))
+      return failure();
+    std::set<InputShapes> made = {variants->front()};
+    for (const InputShapes &shapes : *variants) {
+      if (!made.insert(shapes).second)
+        continue;
+      func::FuncOp copy = function.clone();
+      copy.setName(nameOfCopy(function.getName(), shapes, variants->front()));
+      symbols.insert(copy);
+      if (failed(setInputShapes(copy, shapes)))
+        return failure();
+    }
+    if (failed(setInputShapes(function, variants->front())))
+      return failure();
+  }
+  return foldConstants(program);
+}
+
+struct FixShapesPass : impl::FixShapesPassBase<FixShapesPass> {
+  using Base::Base;
+
+  /// The inputs' names take the place of options.
+  LogicalResult initializeOptions(
+      StringRef text,
+      function_ref<LogicalResult(const Twine &)> onError) override {
+    if (text.starts_with("shapes=") && text.split(' ').first.count('=') > 1)
+      return Pass::initializeOptions(text, onError);
+    SmallVector<StringRef> words;
+    llvm::SplitString(text, words, " ,;");
+    std::vector<std::string> entries;
+    StringRef input;
+    for (StringRef word : words) {
+      if (word.contains('='))
+        std::tie(input, word) = word.split('=');
+      entries.push_back(fmt::format("{}={}", input, word));
+    }
+    shapes = entries;
+    return success();
+  }
+
+  void runOnOperation() override {
+    FailureOr<ShapeLists> lists =
+        parseShapes(shapes, UnknownLoc::get(&getContext()));
+    if (failed(lists) || failed(fixShapes(getOperation(), *lists)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace mil

@@ -1,0 +1,32 @@
+//===- FixShapes.td - Turns flexible inputs into fixed ones --*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def FixShapesPass : Pass<"mil-fix-shapes", "::mlir::ModuleOp"> {
+  let summary = "Fix the shapes of flexible inputs, and fold the shape arithmetic";
+  let description = [{
+    `--mil-fix-shapes="mel=1x128x1000 mask=1x1000"` fixes the named inputs in
+    every function that has them. With no shapes, each flexible input gets its
+    default one.
+
+    With several shapes, as in `mel=1x128x1000,1x128x100`, there is a function
+    for each, and they share their weights. The first keeps the function's name,
+    and the others add their shape to it: `main`, `main_1x128x100`. The lists of
+    several inputs go together by position.
+
+    ```
+    func main<ios18>(tensor<fp16, [1, ?]> x) {
+        tensor<int32, [2]> size = shape(x = x);
+        tensor<fp16, [1, ?]> y = slice_by_size(begin = [0, 0], size = size, x = table);
+    ```
+    becomes, with `x=1x100`,
+    ```
+    func main<ios18>(tensor<fp16, [1, 100]> x) {
+        tensor<fp16, [1, 100]> y = slice_by_size(begin = [0, 0], size = [1, 100], x = table);
+    ```
+  }];
+  let options = [
+    ListOption<"shapes", "shapes", "std::string",
+               "Entries such as mel=1x128x1000; shapes= may be left out">,
+  ];
+}

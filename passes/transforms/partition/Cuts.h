@@ -1,0 +1,33 @@
+//===- Cuts.h - Where to split a model ------------------------------------===//
+
+#ifndef MIL_PASSES_TRANSFORMS_PARTITION_CUTS_H
+#define MIL_PASSES_TRANSFORMS_PARTITION_CUTS_H
+
+#include "dialect/Ops.h"
+
+namespace mil {
+
+/// Exactly one of the two is set.
+struct SplitOptions {
+  /// The number of parts.
+  unsigned parts = 0;
+  /// The size of a part's weight file, for the fewest parts that allow it.
+  uint64_t maxBytes = 0;
+};
+
+/// A function's ops in order, without its constants, and the part of each.
+struct FunctionCuts {
+  mlir::func::FuncOp function;
+  std::vector<mlir::Operation *> ops;
+  /// Part `i` has the ops from `bounds[i]` up to `bounds[i + 1]`.
+  std::vector<size_t> bounds;
+};
+
+/// Among the cuts that give parts of nearly equal weight, picks those that the
+/// fewest bytes cross. They fall between the same weights in all functions.
+mlir::FailureOr<std::vector<FunctionCuts>>
+chooseCuts(mlir::ModuleOp program, const SplitOptions &options);
+
+} // namespace mil
+
+#endif // MIL_PASSES_TRANSFORMS_PARTITION_CUTS_H

@@ -1,0 +1,124 @@
+//===- Split.cpp - Splits a model into parts that chain -------------------===//
+
+#include "passes/transforms/partition/Split.h"
+
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+#include "lib/model/Model.h"
+#include "mlir/IR/Verifier.h"
+#include "passes/analysis/Probe.h"
+#include "passes/transforms/partition/Subgraph.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace mil {
+namespace {
+
+/// The names under which a function's values pass between parts.
+class CrossingNames {
+public:
+  explicit CrossingNames(func::FuncOp function) {
+    for (BlockArgument input : function.getArguments())
+      add(input, inputName(function, input.getArgNumber()));
+    for (OpOperand &output : function.front().getTerminator()->getOpOperands())
+      add(output.get(), outputName(function, output.getOperandNumber()));
+  }
+
+  bool has(Value value) const { return names.contains(value); }
+
+  NamedValue of(Value value) {
+    if (!has(value)) {
+      std::string stem = nameOf(value).empty()
+                             ? kindOf(value.getDefiningOp()).str()
+                             : nameOf(value).str();
+      std::string name = stem;
+      for (int number = 1; taken.contains(name); ++number)
+        name = fmt::format("{}_{}", stem, number);
+      add(value, name);
+    }
+    return {value, names[value]};
+  }
+
+private:
+  void add(Value value, const std::string &name) {
+    names.try_emplace(value, name);
+    taken.insert(name);
+  }
+
+  DenseMap<Value, std::string> names;
+  llvm::StringSet<> taken;
+};
+
+/// A subgraph for each part; one with no ops and no outputs is not needed.
+std::vector<Subgraph> divide(FunctionCuts cuts) {
+  func::FuncOp function = cuts.function;
+  std::vector<Subgraph> parts(cuts.bounds.size() - 1);
+  DenseMap<Operation *, size_t> partOf;
+  for (auto [index, part] : llvm::enumerate(parts))
+    for (size_t op : llvm::seq(cuts.bounds[index], cuts.bounds[index + 1]))
+      partOf[part.ops.emplace_back(cuts.ops[op])] = index;
+  size_t firstPart = cuts.ops.empty() ? 0 : partOf[cuts.ops.front()];
+
+  std::vector<SetVector<Value>> taken(parts.size());
+  for (auto [index, part] : llvm::enumerate(parts))
+    for (Operation *op : part.ops)
+      for (Value value : valuesUsedBy(op))
+        if (!isConstant(value) &&
+            partOf.lookup_or(value.getDefiningOp(), SIZE_MAX) != index)
+          taken[index].insert(value);
+  // What no op takes or gives is still part of the interface.
+  for (BlockArgument input : function.getArguments())
+    if (input.use_empty())
+      taken[firstPart].insert(input);
+  for (OpOperand &output : function.front().getTerminator()->getOpOperands()) {
+    size_t index = partOf.lookup_or(output.get().getDefiningOp(), firstPart);
+    parts[index].outputs.push_back(
+        {output.get(), outputName(function, output.getOperandNumber())});
+    if (isa<BlockArgument>(output.get()))
+      taken[index].insert(output.get());
+  }
+
+  CrossingNames names(function);
+  for (auto [part, values] : llvm::zip(parts, taken)) {
+    for (Value value : values) {
+      if (!names.has(value))
+        parts[partOf[value.getDefiningOp()]].outputs.push_back(names.of(value));
+      part.inputs.push_back(names.of(value));
+    }
+  }
+  return parts;
+}
+
+} // namespace
+
+FailureOr<std::vector<OwningOpRef<ModuleOp>>>
+splitProgram(ModuleOp program, const SplitOptions &options) {
+  if (!defaultFunction(program))
+    return LogicalResult(emitError(sourceLoc(program.getLoc()),
+                                   "the model has no function to split"));
+  FailureOr<std::vector<FunctionCuts>> all = chooseCuts(program, options);
+  if (failed(all))
+    return failure();
+  std::vector<OwningOpRef<ModuleOp>> programs;
+  for (const FunctionCuts &cuts : *all) {
+    for (auto [index, part] : llvm::enumerate(divide(cuts))) {
+      if (index == programs.size())
+        programs.push_back(emptyProgramLike(cuts.function));
+      if ((!part.ops.empty() || !part.outputs.empty()) &&
+          failed(buildSubgraph(cuts.function, part, *programs[index])))
+        return failure();
+    }
+  }
+  for (OwningOpRef<ModuleOp> &part : programs) {
+    if (!part->lookupSymbol(defaultFunction(program).getName()))
+      (*part)->removeAttr(defaultFunctionAttrName);
+    if (failed(verify(*part)))
+      return failure();
+  }
+  return programs;
+}
+
+} // namespace mil

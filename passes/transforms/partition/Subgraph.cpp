@@ -1,0 +1,194 @@
+//===- Subgraph.cpp - Part of a function as one of its own ----------------===//
+
+#include "passes/transforms/partition/Subgraph.h"
+
+#include "dialect/Builder.h"
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "lib/package/FlexibleShapes.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "passes/analysis/Probe.h"
+#include "passes/transforms/FixShapes.h"
+#include "passes/transforms/FoldConstants.h"
+#include "passes/transforms/Rewriting.h"
+
+using namespace mlir;
+
+namespace mil {
+
+SmallVector<Value> valuesUsedBy(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return SmallVector<Value>(values.getArrayRef());
+}
+
+bool canCrossModels(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  std::optional<DType> element = type ? toDType(type) : std::nullopt;
+  return element && llvm::is_contained({DType::Fp16, DType::Fp32, DType::Int32,
+                                        DType::Bool, DType::Int8, DType::UInt8,
+                                        DType::Int16, DType::UInt16},
+                                       *element);
+}
+
+/// The type in which `value` passes between models.
+static Type carrierOf(Value value, func::FuncOp source) {
+  if (isa<BlockArgument>(value) || !canCrossModels(value) ||
+      llvm::is_contained(source.front().getTerminator()->getOperands(), value))
+    return value.getType();
+  mlir::Builder builder(value.getContext());
+  RankedTensorType type = tensorTypeOf(value);
+  if (!isa<FloatType>(type.getElementType()))
+    return type.clone(builder.getI32Type());
+  return opsetOf(source) < Opset::ios16 ? type.clone(builder.getF32Type())
+                                        : type;
+}
+
+/// The default shapes of the flexible inputs, then each enumerated set of them
+/// or else their upper bounds, if they all have such.
+static std::vector<InputShapes> sampleShapes(const FlexibleShapes &flexible) {
+  std::vector<InputShapes> samples(1);
+  size_t count = 1;
+  for (const auto &[name, shapes] : flexible) {
+    samples.front()[name] = shapes.usual;
+    count = std::max(count, shapes.enumerated.size());
+  }
+  for (size_t index : llvm::seq(count)) {
+    InputShapes &sample = samples.emplace_back();
+    for (const auto &[name, shapes] : flexible) {
+      Shape shape;
+      for (ExtentRange range : shapes.ranges)
+        shape.push_back(range.upper);
+      if (!shapes.enumerated.empty())
+        shape = shapes.enumerated[index % shapes.enumerated.size()];
+      if (llvm::all_of(shape, [](int64_t extent) { return extent >= 0; }))
+        sample[name] = shape;
+    }
+  }
+  return samples;
+}
+
+/// `samples` holds an input's shape at each of `sampleShapes`, with the extents
+/// that stay unknown there.
+static Shapes shapesFrom(ArrayRef<int64_t> declared, ArrayRef<Shape> samples,
+                         bool enumerates) {
+  Shapes shapes{samples.front()};
+  llvm::replace(shapes.usual, ShapedType::kDynamic, int64_t{1});
+  if (enumerates) {
+    shapes.enumerated = samples.drop_front();
+    return shapes;
+  }
+  for (auto [axis, extent] : llvm::enumerate(declared)) {
+    SmallVector<int64_t> seen = llvm::map_to_vector(
+        samples, [&](const Shape &shape) { return shape[axis]; });
+    if (ShapedType::isStatic(extent))
+      shapes.ranges.push_back({extent, extent});
+    else
+      shapes.ranges.push_back(
+          {0, ShapedType::isStaticShape(seen) ? *llvm::max_element(seen) : -1});
+  }
+  return shapes;
+}
+
+/// Finds what shapes the subgraph's inputs take by fixing those of the source.
+static FailureOr<FlexibleShapes>
+inferFlexibleShapes(func::FuncOp source, ArrayRef<NamedValue> inputs) {
+  SmallVector<NamedValue> dynamic =
+      llvm::filter_to_vector(inputs, [](const NamedValue &input) {
+        auto type = dyn_cast<RankedTensorType>(input.value.getType());
+        return type && !type.hasStaticShape();
+      });
+  FlexibleShapes listed = getFlexibleShapes(source), inferred;
+  if (dynamic.empty() || listed.empty())
+    return inferred;
+
+  bool enumerates = llvm::all_of(listed, [](const auto &entry) {
+    return !entry.second.enumerated.empty();
+  });
+  SmallVector<SmallVector<Shape>> samples(dynamic.size());
+  for (const InputShapes &shapes : sampleShapes(listed)) {
+    Probe probe(source,
+                llvm::map_to_vector(dynamic, [](const NamedValue &input) {
+                  return input.value;
+                }));
+    if (failed(setInputShapes(probe.function(), shapes)) ||
+        failed(foldConstants(probe.function())))
+      return failure();
+    for (auto [type, own] :
+         llvm::zip(probe.function().getResultTypes(), samples)) {
+      own.push_back(cast<RankedTensorType>(type).getShape());
+      enumerates &= ShapedType::isStaticShape(own.back());
+    }
+  }
+  for (auto [input, own] : llvm::zip(dynamic, samples)) {
+    bool keepsRanges = isa<BlockArgument>(input.value) &&
+                       listed.contains(input.name) &&
+                       !listed[input.name].ranges.empty();
+    inferred[input.name] =
+        keepsRanges ? listed[input.name]
+                    : shapesFrom(shapeOf(input.value), own, enumerates);
+  }
+  return inferred;
+}
+
+static void copyConstant(Value value, OpBuilder &builder, IRMapping &copies) {
+  if (copies.contains(value))
+    return;
+  for (Value operand : value.getDefiningOp()->getOperands())
+    copyConstant(operand, builder, copies);
+  builder.clone(*value.getDefiningOp(), copies);
+}
+
+LogicalResult buildSubgraph(func::FuncOp source, const Subgraph &subgraph,
+                            ModuleOp program) {
+  FailureOr<FlexibleShapes> flexible =
+      inferFlexibleShapes(source, subgraph.inputs);
+  if (failed(flexible))
+    return failure();
+  OpBuilder builder = OpBuilder::atBlockEnd(program.getBody());
+  auto function =
+      func::FuncOp::create(builder, source.getLoc(), source.getName(),
+                           builder.getFunctionType({}, {}));
+  function->setDiscardableAttrs(source->getDiscardableAttrDictionary());
+  Block *body = function.addEntryBlock();
+  builder.setInsertionPointToEnd(body);
+  auto convert = [&](Value value, Type type) {
+    return value.getType() == type
+               ? value
+               : Builder(builder, value.getLoc())
+                     .cast(value, getElementTypeOrSelf(type));
+  };
+
+  IRMapping copies;
+  for (const auto &[value, name] : subgraph.inputs)
+    copies.map(value, convert(body->addArgument(carrierOf(value, source),
+                                                sourceLoc(value.getLoc())),
+                              value.getType()));
+  for (Operation *op : subgraph.ops) {
+    for (Value value : valuesUsedBy(op))
+      copyConstant(value, builder, copies);
+    builder.clone(*op, copies);
+  }
+  SmallVector<Value> results;
+  for (const auto &[value, name] : subgraph.outputs) {
+    copyConstant(value, builder, copies);
+    results.push_back(convert(copies.lookup(value), carrierOf(value, source)));
+  }
+  func::ReturnOp::create(builder, source.front().getTerminator()->getLoc(),
+                         results);
+
+  updateResultTypes(function);
+  for (auto [index, input] : llvm::enumerate(subgraph.inputs))
+    function.setArgAttr(index, nameAttrName, builder.getStringAttr(input.name));
+  for (auto [index, output] : llvm::enumerate(subgraph.outputs))
+    function.setResultAttr(index, nameAttrName,
+                           builder.getStringAttr(output.name));
+  setFlexibleShapes(function, *flexible);
+  return success();
+}
+
+} // namespace mil

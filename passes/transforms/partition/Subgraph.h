@@ -1,0 +1,39 @@
+//===- Subgraph.h - Part of a function as one of its own ------------------===//
+
+#ifndef MIL_PASSES_TRANSFORMS_PARTITION_SUBGRAPH_H
+#define MIL_PASSES_TRANSFORMS_PARTITION_SUBGRAPH_H
+
+#include "dialect/Ops.h"
+
+namespace mil {
+
+struct NamedValue {
+  mlir::Value value;
+  std::string name;
+};
+
+/// Ops of a function's own block. Constants are not listed: each subgraph gets
+/// its own copy of those that it uses.
+struct Subgraph {
+  llvm::SmallVector<NamedValue> inputs;
+  /// In their order in the function.
+  llvm::SmallVector<mlir::Operation *> ops;
+  llvm::SmallVector<NamedValue> outputs;
+};
+
+/// The values of the function's block that `op` uses, in nested blocks too.
+llvm::SmallVector<mlir::Value> valuesUsedBy(mlir::Operation *op);
+
+/// Whether a model can take or give `value`, if need be through a cast.
+bool canCrossModels(mlir::Value value);
+
+/// Adds to `program` a function like `source` that computes the subgraph. New
+/// inputs and outputs of a type that Core ML's arrays lack are cast to one that
+/// they have, and new inputs get the shapes that follow from the source's.
+mlir::LogicalResult buildSubgraph(mlir::func::FuncOp source,
+                                  const Subgraph &subgraph,
+                                  mlir::ModuleOp program);
+
+} // namespace mil
+
+#endif // MIL_PASSES_TRANSFORMS_PARTITION_SUBGRAPH_H

@@ -1,0 +1,100 @@
+"""Splitting a model into parts that mil-run chains."""
+
+import numpy as np
+import pytest
+
+from support import Program, Type, relative_error, run, tool
+from support.models import save_functions, statistics, weight_file_size
+
+LAYERS, WIDTH, HIDDEN = 6, 16, 64
+RNG = np.random.default_rng(0)
+WEIGHTS = [
+    [(RNG.standard_normal(shape) / 8).astype(np.float32) for shape in ((HIDDEN, WIDTH), (WIDTH, HIDDEN))]
+    for _ in range(LAYERS)
+]
+
+
+def stack(function="main", rows=2, declared=None):
+    """Residual layers that share a boolean mask and a state, with the results of one call."""
+    p = Program(function=function)
+    x = RNG.standard_normal((rows, WIDTH)).astype(np.float32)
+    narrow, wide = (Type("fp32", (declared[0] if declared else rows, n)) for n in (WIDTH, HIDDEN))
+    value = p.input("x", x, declared)
+    p.input("unused", np.float32([0]))
+    calls = p.state("calls", np.float16([0]))
+    mask, where = p.op("greater", Type("bool", narrow.shape), x=value, y=0.0), x > 0
+    expected = {"calls": np.float16([LAYERS])}
+    for layer, (up, down) in enumerate(WEIGHTS):
+        hidden = p.op("relu", wide, x=p.op("linear", wide, x=value, weight=p.const(up, blob=True)))
+        change = p.op("linear", narrow, x=hidden, weight=p.const(down, blob=True))
+        change = p.op("select", narrow, cond=mask, a=change, b=0.0)
+        value = p.op("add", narrow, name=f"layer{layer}", x=value, y=change)
+        x = x + np.where(where, np.maximum(x @ up.T, 0) @ down.T, 0)
+        count = p.op("read_state", np.float16([0]), input=calls)
+        p.ops("write_state", [], input=calls, data=p.op("add", count, x=count, y=np.float16(1)))
+        if layer in (1, LAYERS - 1):
+            p.output(value)
+            expected[value.name] = x
+    return p, expected
+
+
+def split(model, *flags, suffix="mlmodelc"):
+    tool("mil-opt", model, *flags, "-o", model.parent / f"out.{suffix}")
+    return sorted(model.parent.glob(f"out.part*.{suffix}"))
+
+
+def check(parts, p, expected):
+    outputs = run(parts[0], p.inputs, *parts[1:], f"--function={p.function}", engine="reference")
+    for name, value in expected.items():
+        assert relative_error(outputs[name], value) < 1e-6, name
+
+
+@pytest.mark.parametrize("suffix", ["mlmodelc", "mlpackage"])
+def test_functions_are_cut_between_the_same_layers(tmp_path, suffix):
+    functions = [stack(), stack("prefill", 5)]
+    model = save_functions(tmp_path / "in.mlmodelc", *(p for p, _ in functions))
+    parts = split(model, "--split-parts=3", suffix=suffix)
+    assert [statistics(part)["weight_bytes"] for part in parts] == [4 * 4 * WIDTH * HIDDEN] * 3
+    for p, expected in functions:
+        check(parts, p, expected)
+    # Only the narrow values cross, and the mask as a type that Core ML takes.
+    text = tool("mil-opt", parts[1], "--export-mil").stdout
+    header = next(line for line in text.splitlines() if "func main" in line)
+    assert f"{HIDDEN}]" not in header
+    assert "tensor<int32, [2, 16]>" in header
+    assert "state<tensor<fp16, [1]>> calls" in header
+
+
+def test_parts_stay_below_a_size(tmp_path):
+    p, expected = stack()
+    parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-max-bytes=13000")
+    assert len(parts) == 4
+    assert all(weight_file_size(part) <= 13000 for part in parts)
+    check(parts, p, expected)
+
+
+def test_flexible_shapes_reach_later_parts(tmp_path):
+    p, expected = stack(rows=7, declared=(None, WIDTH))
+    p.function_attributes = (
+        "FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, "
+        "tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
+        '((("DefaultShapes", {{"x", [2, 16]}}), ("RangeDims", {{"x", [[1, 9], [16, 16]]}})))'
+    )
+    parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-parts=2")
+    assert '{"layer2", [[0, 9], [16, 16]]}' in (parts[1] / "model.mil").read_text()
+    check(parts, p, expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--split-parts=13"], "cannot split into 13 parts with weights in each; expected at most 12"),
+        (["--split-max-bytes=4000"], "weights of 4288 bytes must stay together"),
+        (["--split-parts=0"], "--split-parts is 0; expected 1 or more"),
+        (["--split-parts=2", "--split-max-bytes=9"], "expected one of them"),
+    ],
+)
+def test_refusals(tmp_path, flags, message):
+    model = stack()[0].save(tmp_path / "in.mlmodelc")
+    assert message in tool("mil-opt", model, *flags, "-o", tmp_path / "out.mlmodelc", status=1).stderr
+    assert not list(tmp_path.glob("out*"))
