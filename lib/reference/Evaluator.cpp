@@ -15,22 +15,16 @@ namespace {
 
 class ReferenceExecutable : public Executable {
 public:
-  ReferenceExecutable(func::FuncOp function, Precision precision,
-                      reference::Interpreter::Listener listener)
-      : function(function),
-        interpreter(function, precision, std::move(listener)) {}
+  explicit ReferenceExecutable(reference::Interpreter interpreter)
+      : interpreter(std::move(interpreter)) {}
 
   FailureOr<std::vector<Tensor>> run(ArrayRef<Tensor> arguments) override {
-    if (failed(interpreter.start(arguments)))
+    if (failed(interpreter.runBody(arguments)))
       return failure();
-    for (Operation &op : function.front().without_terminator())
-      if (failed(interpreter.execute(&op)))
-        return failure();
     return interpreter.finish();
   }
 
 private:
-  func::FuncOp function;
   reference::Interpreter interpreter;
 };
 
@@ -39,8 +33,7 @@ private:
 FailureOr<std::unique_ptr<Executable>> compileReference(func::FuncOp function,
                                                         Precision precision,
                                                         Observer observer) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitError("expected a function with one block");
+
   reference::Interpreter::Listener listener;
   if (observer) {
     listener = [observer = std::move(observer)](const reference::Step &step) {
@@ -49,8 +42,10 @@ FailureOr<std::unique_ptr<Executable>> compileReference(func::FuncOp function,
         observer(step.op, step.operands, step.results);
     };
   }
+  auto rounding = precision == Precision::Fp16 ? reference::Rounding::All
+                                               : reference::Rounding::Stored;
   return std::unique_ptr<Executable>(std::make_unique<ReferenceExecutable>(
-      function, precision, std::move(listener)));
+      reference::Interpreter(function, rounding, std::move(listener))));
 }
 
 FailureOr<std::vector<Tensor>>

@@ -34,9 +34,9 @@ static std::vector<Tensor> tensorsOf(ArrayRef<RuntimeValue> values) {
   return tensors;
 }
 
-Interpreter::Interpreter(func::FuncOp function, Precision precision,
+Interpreter::Interpreter(func::FuncOp function, Rounding rounding,
                          Listener listener)
-    : function(function), precision(precision), listener(std::move(listener)) {
+    : function(function), rounding(rounding), listener(std::move(listener)) {
   function.walk([&](Block *block) { findLastUses(*block); });
 }
 
@@ -104,6 +104,8 @@ FailureOr<Interpreter::Values> Interpreter::readOperands(Operation *op) {
 LogicalResult Interpreter::start(ArrayRef<Tensor> arguments) {
   live.clear();
   states.clear();
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("expected a function with one block");
   if (arguments.size() != function.getNumArguments())
     return function.emitError(fmt::format("got {} inputs; expected {}",
                                           arguments.size(),
@@ -127,6 +129,29 @@ LogicalResult Interpreter::start(ArrayRef<Tensor> arguments) {
     }
   }
   return success();
+}
+
+LogicalResult Interpreter::runBody(ArrayRef<Tensor> arguments,
+                                   function_ref<void()> afterEach) {
+  if (failed(start(arguments)))
+    return failure();
+  for (Operation &op : function.front().without_terminator()) {
+    if (failed(execute(&op)))
+      return failure();
+    if (afterEach)
+      afterEach();
+  }
+  return success();
+}
+
+FailureOr<std::vector<Tensor>> Interpreter::inspect() {
+  FailureOr<Values> values = readOperands(function.front().getTerminator());
+  if (failed(values))
+    return failure();
+  std::vector<Tensor> tensors = tensorsOf(*values);
+  for (const auto &[argument, state] : states)
+    tensors.push_back(*state);
+  return tensors;
 }
 
 FailureOr<std::vector<Tensor>> Interpreter::finish() {
@@ -218,7 +243,10 @@ FailureOr<Interpreter::Values> Interpreter::runOp(Operation *op,
     return runLoop(op, std::move(operands));
   if (isa<IdentityOp>(op))
     return operands;
-  if (auto read = dyn_cast<ReadStateOp>(op))
+  // `execute` does the rounding, so that a listener sees what went in.
+  if (isa<CastOp>(op) && toDType(op->getResult(0).getType()) == DType::Fp16)
+    return Values{{operands.front().tensor.cast(DType::Fp32)}};
+  if (isa<ReadStateOp>(op))
     return Values{{*operands.front().state}};
   if (auto write = dyn_cast<WriteStateOp>(op)) {
     Tensor &state = *operands[write.getInputMutable().getOperandNumber()].state;
@@ -226,7 +254,8 @@ FailureOr<Interpreter::Values> Interpreter::runOp(Operation *op,
     Call call(op, tensors);
     if (!call.expectShape("data", state.shape()))
       return failure();
-    state = call.tensor("data").cast(state.dtype());
+    Tensor data = call.tensor("data");
+    state = rounding == Rounding::None ? data : data.cast(state.dtype());
     return Values();
   }
   if (isListOp(op))
@@ -255,13 +284,15 @@ LogicalResult Interpreter::execute(Operation *op) {
     return failure();
   freeAfter(op);
 
+  bool rounds = rounding == Rounding::All ||
+                (rounding == Rounding::Stored && isa<CastOp>(op));
   std::vector<Tensor> unrounded = tensorsOf(*results);
   for (auto [value, result] : llvm::zip(op->getResults(), *results)) {
     if (!result.tensor)
       continue;
     if (failed(checkDeclaredShape(op, value, result.tensor)))
       return failure();
-    if (precision == Precision::Fp16 && toDType(value.getType()) == DType::Fp16)
+    if (rounds && toDType(value.getType()) == DType::Fp16)
       result.tensor = result.tensor.cast(DType::Fp16);
   }
   if (listener)

@@ -13,11 +13,20 @@
 
 namespace mil::reference {
 
+/// Which of the values that are declared fp16 are rounded to it.
+enum class Rounding : uint8_t {
+  /// None, as in the fp32 model that an fp16 one was made from.
+  None,
+  /// The results of `cast`, and states.
+  Stored,
+  All,
+};
+
 /// An op that has just run. Values that are not tensors are null.
 struct Step {
   mlir::Operation *op;
   llvm::ArrayRef<Tensor> operands;
-  /// The results before `Precision::Fp16` rounds them.
+  /// The results before they are rounded to fp16.
   llvm::ArrayRef<Tensor> unrounded;
   llvm::ArrayRef<Tensor> results;
 };
@@ -27,7 +36,7 @@ public:
   /// Hears of each op but constants, those of nested blocks included.
   using Listener = std::function<void(const Step &)>;
 
-  Interpreter(mlir::func::FuncOp function, Precision precision,
+  Interpreter(mlir::func::FuncOp function, Rounding rounding,
               Listener listener = nullptr);
 
   /// A run is `start`, then `execute` for each op of the function's body but
@@ -36,6 +45,12 @@ public:
   llvm::LogicalResult execute(mlir::Operation *op);
   /// Gives the outputs, and stores the states in their arguments.
   mlir::FailureOr<std::vector<Tensor>> finish();
+  /// In place of `finish`: the outputs and then the states, as they are held.
+  mlir::FailureOr<std::vector<Tensor>> inspect();
+
+  /// `start`, then every `execute`. Calls `afterEach`, if given, between ops.
+  llvm::LogicalResult runBody(llvm::ArrayRef<Tensor> arguments,
+                              llvm::function_ref<void()> afterEach = nullptr);
 
 private:
   using Values = llvm::SmallVector<RuntimeValue, 4>;
@@ -51,7 +66,7 @@ private:
   mlir::FailureOr<Values> runLoop(mlir::Operation *op, Values variables);
 
   mlir::func::FuncOp function;
-  Precision precision;
+  Rounding rounding;
   Listener listener;
 
   /// The values that nothing needs after an op.
