@@ -32,8 +32,8 @@ def ConvertMILToLinalg : Pass<"convert-mil-to-linalg", "::mlir::ModuleOp"> {
     ```
   }];
   let options = [
-    Option<"roundResults", "round-results", "bool", "false",
-           "Require each fp16 result to be rounded, as --precision=fp16 does">,
+    Option<"roundResults", "round-results", "bool", "true",
+           "Round each fp16 result; if false, mark that rounding as optional">,
     Option<"keepForCodegen", "keep-for-codegen", "bool", "false",
            "Leave weights and fused attention as the JIT receives them">,
   ];
