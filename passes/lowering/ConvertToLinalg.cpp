@@ -1,6 +1,8 @@
 //===- ConvertToLinalg.cpp - From mil to upstream dialects ----------------===//
 
 #include "dialect/Program.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/lowering/Lowering.h"
 
@@ -33,6 +35,29 @@ static void spellLabelsAsStrings(func::FuncOp function) {
   }
 }
 
+/// Upstream's `expand-strided-metadata` crashes where one axis expands into
+/// several dynamic ones, so those become the more general `tensor.reshape`.
+static void generalizeExpansions(func::FuncOp function) {
+  IRRewriter rewriter(function);
+  function.walk([&](tensor::ExpandShapeOp op) {
+    auto isDynamic = [&](int64_t axis) {
+      return op.getType().isDynamicDim(axis);
+    };
+    if (llvm::none_of(op.getReassociationIndices(),
+                      [&](ArrayRef<int64_t> group) {
+                        return llvm::count_if(group, isDynamic) > 1;
+                      }))
+      return;
+    rewriter.setInsertionPoint(op);
+    Value shape = tensor::FromElementsOp::create(
+        rewriter, op.getLoc(),
+        getValueOrCreateConstantIndexOp(rewriter, op.getLoc(),
+                                        op.getMixedOutputShape()));
+    rewriter.replaceOpWithNewOp<tensor::ReshapeOp>(op, op.getType(),
+                                                   op.getSrc(), shape);
+  });
+}
+
 namespace {
 struct ConvertToLinalg : impl::ConvertMILToLinalgBase<ConvertToLinalg> {
   using Base::Base;
@@ -50,6 +75,7 @@ struct ConvertToLinalg : impl::ConvertMILToLinalgBase<ConvertToLinalg> {
         continue;
       dropMILAttributes(function);
       spellLabelsAsStrings(function);
+      generalizeExpansions(function);
     }
     dropMILAttributes(getOperation());
   }

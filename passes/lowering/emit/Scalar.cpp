@@ -551,32 +551,41 @@ Scalar product(ArrayRef<Scalar> factors) {
   return dynamic * literal;
 }
 
+template <typename Op>
+static Scalar callMath(Scalar x, double (*fold)(double)) {
+  return x.getValue() ? unary<Op>(x) : fold(x.asDouble());
+}
+
 Scalar pow(Scalar x, Scalar exponent) {
   ScalarBuilder &builder = *x.getBuilder();
   return builder.wrap(math::PowFOp::create(
       builder, x.getValue(), builder.materialize(exponent, builder.typeOf(x))));
 }
 
-Scalar acos(Scalar x) { return unary<math::AcosOp>(x); }
-Scalar asin(Scalar x) { return unary<math::AsinOp>(x); }
-Scalar atan(Scalar x) { return unary<math::AtanOp>(x); }
-Scalar atanh(Scalar x) { return unary<math::AtanhOp>(x); }
-Scalar ceil(Scalar x) { return unary<math::CeilOp>(x); }
-Scalar cos(Scalar x) { return unary<math::CosOp>(x); }
-Scalar cosh(Scalar x) { return unary<math::CoshOp>(x); }
-Scalar erf(Scalar x) { return unary<math::ErfOp>(x); }
-Scalar exp(Scalar x) { return unary<math::ExpOp>(x); }
-Scalar exp2(Scalar x) { return unary<math::Exp2Op>(x); }
-Scalar expm1(Scalar x) { return unary<math::ExpM1Op>(x); }
-Scalar floor(Scalar x) { return unary<math::FloorOp>(x); }
-Scalar log(Scalar x) { return unary<math::LogOp>(x); }
-Scalar log1p(Scalar x) { return unary<math::Log1pOp>(x); }
-Scalar roundEven(Scalar x) { return unary<math::RoundEvenOp>(x); }
-Scalar rsqrt(Scalar x) { return unary<math::RsqrtOp>(x); }
-Scalar sin(Scalar x) { return unary<math::SinOp>(x); }
-Scalar sinh(Scalar x) { return unary<math::SinhOp>(x); }
-Scalar sqrt(Scalar x) { return unary<math::SqrtOp>(x); }
-Scalar tan(Scalar x) { return unary<math::TanOp>(x); }
-Scalar tanh(Scalar x) { return unary<math::TanhOp>(x); }
+Scalar acos(Scalar x) { return callMath<math::AcosOp>(x, std::acos); }
+Scalar asin(Scalar x) { return callMath<math::AsinOp>(x, std::asin); }
+Scalar atan(Scalar x) { return callMath<math::AtanOp>(x, std::atan); }
+Scalar atanh(Scalar x) { return callMath<math::AtanhOp>(x, std::atanh); }
+Scalar ceil(Scalar x) { return callMath<math::CeilOp>(x, std::ceil); }
+Scalar cos(Scalar x) { return callMath<math::CosOp>(x, std::cos); }
+Scalar cosh(Scalar x) { return callMath<math::CoshOp>(x, std::cosh); }
+Scalar erf(Scalar x) { return callMath<math::ErfOp>(x, std::erf); }
+Scalar exp(Scalar x) { return callMath<math::ExpOp>(x, std::exp); }
+Scalar exp2(Scalar x) { return callMath<math::Exp2Op>(x, std::exp2); }
+Scalar expm1(Scalar x) { return callMath<math::ExpM1Op>(x, std::expm1); }
+Scalar floor(Scalar x) { return callMath<math::FloorOp>(x, std::floor); }
+Scalar log(Scalar x) { return callMath<math::LogOp>(x, std::log); }
+Scalar log1p(Scalar x) { return callMath<math::Log1pOp>(x, std::log1p); }
+Scalar roundEven(Scalar x) {
+  return callMath<math::RoundEvenOp>(x, std::nearbyint);
+}
+Scalar rsqrt(Scalar x) {
+  return callMath<math::RsqrtOp>(x, [](double y) { return 1 / std::sqrt(y); });
+}
+Scalar sin(Scalar x) { return callMath<math::SinOp>(x, std::sin); }
+Scalar sinh(Scalar x) { return callMath<math::SinhOp>(x, std::sinh); }
+Scalar sqrt(Scalar x) { return callMath<math::SqrtOp>(x, std::sqrt); }
+Scalar tan(Scalar x) { return callMath<math::TanOp>(x, std::tan); }
+Scalar tanh(Scalar x) { return callMath<math::TanhOp>(x, std::tanh); }
 
 } // namespace mil::lowering

@@ -158,7 +158,7 @@ inline Scalar wrapIndex(Scalar index, Scalar extent) {
 }
 Scalar product(llvm::ArrayRef<Scalar> factors);
 
-/// The functions of the math dialect. `x` must not be a literal.
+/// The functions of the math dialect. The base of `pow` must not be a literal.
 Scalar acos(Scalar x);
 Scalar asin(Scalar x);
 Scalar atan(Scalar x);

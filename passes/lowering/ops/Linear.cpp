@@ -113,8 +113,7 @@ static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
   if (mask)
     terms.push_back(mask);
   Array scores = b.map(terms[0].type, terms, [&](ArrayRef<Scalar> in) {
-    Scalar scaled = in[0] * (depth.known() ? 1 / std::sqrt(depth.asDouble())
-                                           : rsqrt(depth));
+    Scalar scaled = in[0] * rsqrt(depth);
     return mask ? scaled + in[1] : scaled;
   });
   Array weights = softmax(b, scores, scores.rank() - 1, scores.type);
