@@ -1,0 +1,94 @@
+//===- EmitFused.cpp - Attention as scaled_dot_product_attention ----------===//
+
+#include "dialect/Types.h"
+#include "passes/transforms/attention/Attention.h"
+#include "passes/transforms/attention/Emitters.h"
+#include "passes/transforms/views/Trace.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace mil {
+namespace {
+
+/// Queries and keys without their scalings, and the factor that is then due.
+struct Scaled {
+  View query;
+  View key;
+  double factor;
+  /// Whether the queries might overflow if multiplied by the factor.
+  bool amplifies = false;
+};
+
+} // namespace
+
+static Scaled takeScales(View query, View key, double factor) {
+  factor *= std::exchange(query.scale, 1) * std::exchange(key.scale, 1);
+  return {std::move(query), std::move(key), factor};
+}
+
+/// The op divides by the root of the channels. Finds the scalings, on the
+/// scores or on the operands, that leave the least to multiply the queries by.
+static Scaled cancelScale(const Attention &attention) {
+  bool isHalf = attention.elementType().isF16();
+  double rounding = isHalf ? 0x1p-11 : 0x1p-23;
+  std::optional<Scaled> best;
+  for (const View &key : {attention.key, pastScaling(attention.key)})
+    for (const View &query : {attention.query, pastScaling(attention.query)}) {
+      Scaled scaled = takeScales(
+          query, key, attention.scale * std::sqrt(attention.channels()));
+      // The program's constants are 1/sqrt(E) only as nearly as they can be.
+      int constants =
+          (query.scale != 1) + (key.scale != 1) + (attention.scale != 1);
+      if (std::abs(scaled.factor - 1) <= rounding * constants) {
+        scaled.factor = 1;
+        return scaled;
+      }
+      scaled.amplifies = isHalf && std::abs(scaled.factor) >
+                                       std::max(1.0, std::abs(query.scale));
+      if (!best || (best->amplifies && !scaled.amplifies))
+        best = std::move(scaled);
+    }
+  return *best;
+}
+
+Value emitFused(Builder &builder, const Arrangement &arrangement,
+                bool forCodegen) {
+  const Attention &attention = arrangement.attention;
+  Scaled scaled = forCodegen
+                      ? takeScales(pastScaling(attention.query),
+                                   pastScaling(attention.key), attention.scale)
+                      : cancelScale(attention);
+
+  // The op does not broadcast keys, so heads that share them become queries.
+  Groups rows = arrangement.batch, keys = arrangement.batch;
+  rows.append({chain(arrangement.group, arrangement.queries),
+               {arrangement.firstInner()}});
+  keys.append({{arrangement.firstInner()}, {arrangement.secondInner()}});
+  Value query = materialize(builder, scaled.query.grouped(rows));
+  Value key = materialize(builder, scaled.key.grouped(keys));
+  Value value = materialize(builder, attention.value.grouped(keys));
+  Value mask = arrangement.buildMask(builder, rows, /*forFusedOp=*/true);
+  if (!query || !key || !value || (!mask && !attention.masks.empty()))
+    return nullptr;
+
+  if (scaled.amplifies)
+    for (Value *operand : {&query, &key, &value, &mask})
+      if (*operand && elementTypeOf(*operand).isF16())
+        *operand = builder.cast(*operand, builder.getOpBuilder().getF32Type());
+  if (!forCodegen && !(query = scaleBy(builder, query, scaled.factor)))
+    return nullptr;
+  Extents shape(shapeOf(query));
+  shape.back() = attention.valueChannels();
+  auto op = builder.create<ScaledDotProductAttentionOp>(
+      {{"query", query}, {"key", key}, {"value", value}, {"attn_mask", mask}},
+      Type(tensorTypeOf(query).clone(shape)));
+  if (forCodegen)
+    op->setDiscardableAttr(
+        scaleAttrName, builder.getOpBuilder().getF64FloatAttr(scaled.factor));
+  return arrangement.buildResult(
+      builder, builder.cast(op, attention.elementType()), rows);
+}
+
+} // namespace mil

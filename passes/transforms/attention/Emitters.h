@@ -1,0 +1,37 @@
+//===- Emitters.h - Writing attention in each layout ----------------------===//
+//
+//
+// Each emitter gives the attention's result, in the layout that the program had
+// it in, or null if it cannot be written so.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_PASSES_TRANSFORMS_ATTENTION_EMITTERS_H
+#define MIL_PASSES_TRANSFORMS_ATTENTION_EMITTERS_H
+
+#include "passes/transforms/attention/Arrangement.h"
+
+namespace mil {
+
+/// One `scaled_dot_product_attention`; see `MergeOptions` for `forCodegen`.
+mlir::Value emitFused(Builder &builder, const Arrangement &arrangement,
+                      bool forCodegen);
+
+/// The most that one tensor of scores holds along each axis; 0 is no limit.
+/// An axis with a limit must be static.
+struct TileSizes {
+  int64_t heads = 0;
+  int64_t queries = 0;
+  int64_t keys = 0;
+};
+
+/// Tiles of `matmul`, `softmax`, `matmul` on (B, H, S, D), or of `einsum` on
+/// (B, C, 1, S), which takes one head at a time.
+mlir::Value emitTiles(Builder &builder, const Arrangement &arrangement,
+                      AttentionLayout layout, TileSizes sizes);
+/// The tiles that `emitTiles` would write.
+Tiling tilingOf(const Arrangement &arrangement, TileSizes sizes);
+
+} // namespace mil
+
+#endif // MIL_PASSES_TRANSFORMS_ATTENTION_EMITTERS_H

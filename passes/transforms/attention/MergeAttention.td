@@ -1,0 +1,38 @@
+//===- MergeAttention.td - One attention for each layer ------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def MergeAttentionPass : Pass<"mil-merge-attention", "::mlir::func::FuncOp"> {
+  let summary = "Write each attention layer as one attention";
+  let description = [{
+    Finds attention however it is spelled: with `matmul` or `einsum`, per head,
+    in tiles of queries, with tiled values, or with a softmax that is spelled
+    out over tiles of keys. The scale may be on the scores or on the operands.
+    Masks may be added, or applied by a `select` of `-inf`.
+
+    From ios18 each layer becomes one `scaled_dot_product_attention`. That op
+    does not broadcast keys, so heads that share a key head fold into its query
+    axis. Before ios18 each layer becomes one batched `matmul`, `softmax`,
+    `matmul`. Inner values that have other uses stay.
+
+    The fused op always divides by the root of the head size, and any other
+    scale goes on the queries. Where that would enlarge fp16 queries, and so
+    could overflow, the op is written in fp32 between casts.
+
+    Before:
+
+    ```
+    tensor<fp16, [1, 8, 64, 64]> s = matmul(transpose_y = bool(true), x = q, y = k);
+    tensor<fp16, [1, 8, 64, 64]> t = mul(x = s, y = fp16(0.25));
+    tensor<fp16, [1, 8, 64, 64]> u = add(x = t, y = mask);
+    tensor<fp16, [1, 8, 64, 64]> w = softmax(x = u);
+    tensor<fp16, [1, 8, 64, 16]> y = matmul(x = w, y = v);
+    ```
+
+    After:
+
+    ```
+    tensor<fp16, [1, 8, 64, 16]> y = scaled_dot_product_attention(attn_mask = mask, key = k, query = q, value = v);
+    ```
+  }];
+}

@@ -1,0 +1,124 @@
+//===- Scores.cpp - Reading the scores of an attention --------------------===//
+
+#include "passes/transforms/attention/Scores.h"
+
+#include "dialect/Constants.h"
+#include "dialect/Types.h"
+#include "passes/transforms/attention/Product.h"
+#include "passes/transforms/views/Trace.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace mil {
+
+/// Real models have three or four ops between the product and the softmax.
+constexpr int longestChain = 16;
+
+View originPastCasts(View view, Type type) {
+  view = origin(view);
+  auto cast = dyn_cast_if_present<CastOp>(view.producer());
+  auto holds = [&](Value value) {
+    return elementTypeOf(value) == type || elementTypeOf(value).isF32();
+  };
+  if (!cast || !holds(cast.getX()) || !holds(cast))
+    return view;
+  return origin(view.onto(cast.getX()).value_or(view));
+}
+
+static bool isMinusInfinity(Value value) {
+  std::optional<double> splat = matchSplat(value);
+  return splat && std::isinf(*splat) && *splat < 0;
+}
+
+/// Moves `scores` past an `add`, `sub` or `select`, and records its mask.
+static bool readMask(View &scores, Attention &attention, const Roles &roles) {
+  Operation *op = scores.producer();
+  Value inner, other;
+  Mask mask;
+  if (auto select = dyn_cast_if_present<SelectOp>(op)) {
+    // A finite fill is no mask: in a wholly masked row it replaces the scores.
+    bool attends = isMinusInfinity(select.getB());
+    if (attention.scale < 0 || (!attends && !isMinusInfinity(select.getA())))
+      return false;
+    inner = attends ? select.getA() : select.getB();
+    other = select.getCond();
+    mask.kind =
+        attends ? Mask::Kind::AttendsWhereTrue : Mask::Kind::BlocksWhereTrue;
+  } else if (isa_and_present<AddOp, SubOp>(op)) {
+    inner = op->getOperand(0);
+    other = op->getOperand(1);
+    if (isa<AddOp>(op) &&
+        (!roles.mayBe(inner, Role::Scores) ||
+         inner.getType() != scores.source.getType()) &&
+        roles.mayBe(other, Role::Scores))
+      std::swap(inner, other);
+    mask.weight = isa<AddOp>(op) ? attention.scale : -attention.scale;
+  } else {
+    return false;
+  }
+  std::optional<View> maskView = scores.onto(other), rest = scores.onto(inner);
+  if (!maskView || !rest)
+    return false;
+  // The softmax subtracts the maximum of each row anyway.
+  if (!isa<SubOp>(op) || !maskView->isBroadcast(scores.rank() - 1) ||
+      !isa_and_present<ReduceMaxOp>(origin(*maskView).producer())) {
+    mask.view = std::move(*maskView);
+    attention.masks.insert(attention.masks.begin(), std::move(mask));
+  }
+  scores = std::move(*rest);
+  return true;
+}
+
+static bool readProduct(const View &scores, const Product &product,
+                        Attention &attention) {
+  int64_t keyAxis = scores.rank() - 1;
+  const ProductOperand *queries = &product.operands[0];
+  const ProductOperand *keys = &product.operands[1];
+  if (scores.findAxis(queries->free) == keyAxis)
+    std::swap(queries, keys);
+  std::optional<View> query = queries->read(scores), key = keys->read(scores);
+  if (!query || !key || !query->isBroadcast(keyAxis))
+    return false;
+  query->axes.erase(query->axes.begin() + keyAxis);
+  attention.query = std::move(*query);
+  attention.key = std::move(*key);
+  attention.layout = product.layout;
+  attention.queryAxis = scores.findAxis(queries->free);
+
+  ArrayRef<int64_t> shape = scores.sourceShape();
+  attention.tiling.queries = shape[queries->free];
+  attention.tiling.keys = shape[keys->free];
+  for (int64_t extent : llvm::make_filter_range(shape, isKnown))
+    attention.tiling.elements *= static_cast<double>(extent);
+  return true;
+}
+
+std::optional<Attention> matchScores(View scores, Type type,
+                                     const Roles &roles) {
+  Attention attention;
+  for (int step = 0; step < longestChain; ++step) {
+    scores = originPastCasts(scores, type);
+    if (std::optional<Product> product = matchProduct(scores.producer())) {
+      if (scores.elementType() != type ||
+          !readProduct(scores, *product, attention))
+        return std::nullopt;
+      return attention;
+    }
+    if (auto scaling = matchScaling(scores.producer())) {
+      // What a wider type amplifies may not fit in the result's type.
+      std::optional<View> rest = scores.onto(scaling->first);
+      if (!rest ||
+          (scores.elementType() != type && std::abs(scaling->second) > 1))
+        return std::nullopt;
+      scores = std::move(*rest);
+      attention.scale *= scaling->second;
+    } else if (!readMask(scores, attention, roles)) {
+      return std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+} // namespace mil

@@ -1,0 +1,45 @@
+//===- SplitAttention.td - Attention in tiles ----------------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def SplitAttentionPass : Pass<"mil-split-attention", "::mlir::ModuleOp"> {
+  let summary = "Split attention by heads, queries and keys";
+  let description = [{
+    Takes attention in any layout that `--mil-merge-attention` reads, and writes
+    it in tiles. Sizes are upper bounds, so the last tile may be shorter. With
+    no size at all, each head is a tile. Heads that share a key head are not
+    mixed with part of another such group.
+
+    Tiles of keys have an exact combined softmax, which gives a wholly masked
+    tile the weight 0. A dynamic axis is left whole, with a warning.
+
+    `max-score-bytes` takes fewer heads first, then fewer queries, then fewer
+    keys. It leaves alone an attention whose scores already fit.
+
+    Before:
+
+    ```
+    tensor<fp16, [1, 2, 64, 16]> y = scaled_dot_product_attention(key = k, query = q, value = v);
+    ```
+
+    After `heads=1`, with the slices `q0`, `k0` and `v0` and the second head left out:
+
+    ```
+    tensor<fp16, [1, 2, 64, 16]> scaled = mul(x = q, y = fp16(0.25));
+    tensor<fp16, [1, 1, 64, 64]> s0 = matmul(transpose_y = bool(true), x = q0, y = k0);
+    tensor<fp16, [1, 1, 64, 64]> w0 = softmax(axis = int32(3), x = s0);
+    tensor<fp16, [1, 1, 64, 16]> y0 = matmul(x = w0, y = v0);
+    tensor<fp16, [1, 2, 64, 16]> y = concat(axis = int32(1), values = (y0, y1));
+    ```
+  }];
+  let options = [
+    Option<"heads", "heads", "int64_t", "0", "Heads in each group">,
+    Option<"queryTile", "query-tile", "int64_t", "0", "Queries in each tile">,
+    Option<"keyTile", "key-tile", "int64_t", "0", "Keys in each tile">,
+    Option<"maxScoreBytes", "max-score-bytes", "int64_t", "0",
+           "Pick tiles so that no tensor of scores is larger than this">,
+    Option<"layout", "layout", "std::string", "",
+           "matmul, or einsum for the per-head (B, C, 1, S) form; by default "
+           "matmul, except that a per-head einsum stays one">,
+  ];
+}
