@@ -10,7 +10,6 @@ using namespace mlir;
 
 namespace mil {
 
-#define GEN_PASS_DECL_MERGEATTENTIONPASS
 #define GEN_PASS_DEF_MERGEATTENTIONPASS
 #include "passes/transforms/attention/MergeAttention.h.inc"
 

@@ -129,6 +129,16 @@ static std::optional<Box> findBox(const View &view) {
 
 bool isBox(const View &view) { return findBox(view).has_value(); }
 
+std::optional<Rearrangement> asRearrangement(const View &view) {
+  Box box = sortDigits(view, view.sourceShape());
+  if (hasGaps(box) || box.cuts() ||
+      llvm::any_of(box.digits, std::mem_fn(&Digit::isBroadcast)))
+    return std::nullopt;
+  return Rearrangement{
+      llvm::map_to_vector(box.digits, std::mem_fn(&Digit::size)), box.sliceAxes,
+      box.viewAxes};
+}
+
 static bool copies(Operation *op) {
   auto transpose = dyn_cast<TransposeOp>(op);
   return transpose ? movesElements(shapeOf(transpose.getX()),
@@ -171,7 +181,7 @@ int64_t countCopies(const View &view) {
   return route ? route->cost.first : std::numeric_limits<int32_t>::max();
 }
 
-static Groups separateAxes(size_t rank) {
+Groups separateAxes(size_t rank) {
   Groups groups;
   for (int64_t axis : llvm::seq<int64_t>(rank))
     groups.push_back({axis});

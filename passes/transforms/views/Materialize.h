@@ -38,6 +38,21 @@ mlir::Value scaleBy(Builder &builder, mlir::Value x, double factor);
 mlir::Value rearrange(Builder &builder, mlir::Value x,
                       llvm::ArrayRef<int64_t> sizes, Groups from, Groups to);
 
+/// The permutation of `groups` that puts their indices in the order of
+/// `target`, with axes of extent 1 where `target` has them if it can.
+std::optional<Extents> orderLike(const Groups &groups, const Groups &target);
+
+/// The arguments of the `rearrange` that makes a view from its source.
+struct Rearrangement {
+  Extents sizes;
+  Groups from, to;
+};
+/// Nothing unless the view holds each element of its source once.
+std::optional<Rearrangement> asRearrangement(const View &view);
+
+/// Each of `rank` indices as an axis of its own.
+Groups separateAxes(size_t rank);
+
 } // namespace mil
 
 #endif // MIL_PASSES_TRANSFORMS_VIEWS_MATERIALIZE_H

@@ -70,10 +70,7 @@ static Value regroup(Builder &builder, Value x, ArrayRef<int64_t> sizes,
   return x;
 }
 
-/// The permutation of `groups` that puts their indices in the order of
-/// `target`, with axes of extent 1 where `target` has them if it can.
-static std::optional<Extents> orderLike(const Groups &groups,
-                                        const Groups &target) {
+std::optional<Extents> orderLike(const Groups &groups, const Groups &target) {
   Extents order = flatten(target), permutation;
   for (int64_t index : order)
     for (auto [axis, group] : llvm::enumerate(groups))

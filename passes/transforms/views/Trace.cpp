@@ -13,11 +13,6 @@ namespace mil {
 /// Keeps each query constant in time, however long a chain of views is.
 constexpr size_t longestTrace = 32;
 
-bool isReshape(Operation *op) {
-  return isa_and_present<ReshapeOp, ReshapeLikeOp, ExpandDimsOp, SqueezeOp,
-                         Flatten2dOp>(op);
-}
-
 bool isViewOp(Operation *op) {
   return isReshape(op) ||
          isa_and_present<TransposeOp, SliceByIndexOp, SliceBySizeOp, SplitOp,

@@ -3,12 +3,11 @@
 #ifndef MIL_PASSES_TRANSFORMS_VIEWS_TRACE_H
 #define MIL_PASSES_TRANSFORMS_VIEWS_TRACE_H
 
+#include "dialect/Canonicalize.h"
 #include "passes/transforms/views/View.h"
 
 namespace mil {
 
-/// Whether `op` keeps all elements in their order and changes only the shape.
-bool isReshape(mlir::Operation *op);
 /// Whether `stepBack` can follow a view through this kind of op.
 bool isViewOp(mlir::Operation *op);
 /// The op's permutation, counted from the front.

@@ -242,7 +242,7 @@ def test_earlier_opsets_get_one_batched_attention(dtype, tmp_path):
 
 SPLITS = [
     "heads=1", "heads=2", "heads=4", "query-tile=3", "query-tile=1", "key-tile=4",
-    "heads=4 query-tile=3 key-tile=6", "layout=einsum", "layout=einsum query-tile=6 key-tile=12",
+    "heads=4 query-tile=3 key-tile=6", "layout=einsum", "layout=einsum query-tile=6 key-tile=6",
     "max-score-bytes=400",
 ]  # fmt: skip
 

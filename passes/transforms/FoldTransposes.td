@@ -1,0 +1,37 @@
+//===- FoldTransposes.td - Removing transposes ---------------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def FoldTransposesPass : Pass<"mil-fold-transposes", "::mlir::ModuleOp"> {
+  let summary = "Cancel transposes, or absorb them into the ops around them";
+  let description = [{
+    Composes transposes, also across reshapes, and turns one that moves only
+    axes of extent 1 into a reshape. The others move up or down the program
+    wherever that leaves fewer elements to transpose: across element-wise ops,
+    reshapes, slices, `split`, `concat`, `pad`, `tile`, reductions, `softmax`
+    and the norms, up to 128 ops at a time.
+
+    A transpose disappears into the flags of a `matmul`, or into the order of
+    its operands. A `linear`, or an `einsum` right next to a transpose, becomes
+    a `matmul` for that. This removes the head transposes of unfused attention.
+    A transposed constant is stored transposed, in its own encoding, unless
+    something else uses its data; weights never grow.
+
+    Before:
+
+    ```
+    tensor<fp16, [1, 50, 32]> p = linear(weight = w, x = x);
+    tensor<fp16, [1, 50, 4, 8]> h = reshape(shape = tensor<int32, [4]>([1, 50, 4, 8]), x = p);
+    tensor<fp16, [1, 4, 50, 8]> v = transpose(perm = tensor<int32, [4]>([0, 2, 1, 3]), x = h);
+    tensor<fp16, [1, 4, 50, 8]> y = matmul(x = weights, y = v);
+    ```
+
+    After:
+
+    ```
+    tensor<fp16, [1, 32, 50]> product = matmul(transpose_y = bool(true), x = w, y = x);
+    tensor<fp16, [1, 4, 8, 50]> heads = reshape(shape = tensor<int32, [4]>([1, 4, 8, 50]), x = product);
+    tensor<fp16, [1, 4, 50, 8]> y = matmul(transpose_y = bool(true), x = weights, y = heads);
+    ```
+  }];
+}
