@@ -13,6 +13,12 @@ using namespace mlir;
 
 namespace mil {
 
+Place placeOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  return {nameOf(value).str(), op ? kindOf(op).str() : "",
+          sourceLine(value.getLoc())};
+}
+
 static SmallVector<Value> innerValues(func::FuncOp function) {
   SmallVector<Value> values;
   for (Operation &op : function.front())
@@ -32,10 +38,7 @@ listInnerValues(const Engine::Models &models, StringRef functionName) {
         return failure();
       for (Value value : innerValues(function))
         if (!isConstant(value))
-          values.push_back(
-              {{nameOf(value).str(), kindOf(value.getDefiningOp()).str(),
-                sourceLine(value.getLoc())},
-               shapeOf(value).vec()});
+          values.push_back({placeOf(value), shapeOf(value).vec()});
     }
     return success();
   };

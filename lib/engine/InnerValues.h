@@ -17,6 +17,8 @@ struct Place {
   unsigned line = 0;
 };
 
+Place placeOf(mlir::Value value);
+
 struct InnerValue {
   Place place;
   Shape shape;

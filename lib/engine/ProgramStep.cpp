@@ -8,6 +8,7 @@
 #include "lib/model/RandomWeights.h"
 #include "lib/reference/Evaluator.h"
 #include "lib/support/Status.h"
+#include "passes/analysis/Probe.h"
 
 using namespace mlir;
 
@@ -74,9 +75,7 @@ public:
                         const EngineOptions &options) {
     Interface interface = model.interfaceOf(function);
     if (!options.dump.empty()) {
-      copy = function->getParentOfType<ModuleOp>().cloneWithoutRegions();
-      function = function.clone();
-      copy->getBodyRegion().emplaceBlock().push_back(function);
+      function = copy.emplace(function).function();
       dumped = exposeValues(function, NamePatterns(options.dump));
     }
     if (failed(addPorts(function, interface)))
@@ -158,7 +157,7 @@ private:
 
   std::shared_ptr<LoadedModel> owner;
   /// The function with more results, if any were asked for.
-  OwningOpRef<ModuleOp> copy;
+  std::optional<Probe> copy;
   std::unique_ptr<Executable> executable;
   JitExecutable *jit = nullptr;
   std::vector<Tensor> dictionaryKeys;

@@ -67,6 +67,8 @@ public:
       MIL_RETURN_IF_ERROR(produceOutputs());
     if (flags.profile || !flags.trace.empty())
       MIL_RETURN_IF_ERROR(profile());
+    if (flags.drift)
+      MIL_RETURN_IF_ERROR(drift());
     if (!flags.compare.empty())
       MIL_RETURN_IF_ERROR(compare());
     if (!flags.report.empty())
@@ -138,6 +140,20 @@ private:
     return flags.trace.empty()
                ? absl::OkStatus()
                : writeText(flags.trace, spellJson(toTrace(*times)));
+  }
+
+  absl::Status drift() {
+    engine.reset();
+    absl::StatusOr<DriftReport> findings = [&] {
+      ProgressLine line("Running fp16 and fp32");
+      return reportDrift(models, flags.engine, samples, flags.tolerance,
+                         line.callback());
+    }();
+    MIL_RETURN_IF_ERROR(findings.status());
+    passed = findings->passed;
+    present(*findings);
+    return writePage(*findings,
+                     nameModels(flags.models) + ": fp16 against fp32");
   }
 
   absl::Status compare() {

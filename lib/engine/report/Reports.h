@@ -9,11 +9,16 @@
 #define MIL_LIB_ENGINE_REPORT_REPORTS_H
 
 #include "lib/engine/Compare.h"
+#include "lib/engine/DriftReport.h"
 #include "lib/engine/Profile.h"
 
 #include "llvm/Support/JSON.h"
 
 namespace mil {
+
+std::string toText(const DriftReport &report);
+llvm::json::Object toJson(const DriftReport &report);
+std::string toHtml(const DriftReport &report, const std::string &title);
 
 std::string toText(const Comparison &comparison);
 llvm::json::Object toJson(const Comparison &comparison);

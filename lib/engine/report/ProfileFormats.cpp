@@ -1,4 +1,4 @@
-//===- ProfileReport.cpp - Presents a profile -----------------------------===//
+//===- ProfileFormats.cpp - A profile, for people and scripts -------------===//
 
 #include "lib/engine/report/Formatting.h"
 #include "lib/engine/report/Reports.h"

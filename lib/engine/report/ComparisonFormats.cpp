@@ -1,4 +1,4 @@
-//===- CompareReport.cpp - Presents a comparison --------------------------===//
+//===- ComparisonFormats.cpp - A comparison, for people and scripts -------===//
 
 #include "lib/engine/report/Formatting.h"
 #include "lib/engine/report/Reports.h"
