@@ -33,8 +33,6 @@ static LogicalResult toReshape(TransposeOp op, PatternRewriter &rewriter) {
   if (movesElements(shapeOf(op.getX()), *permutationOf(op)) ||
       llvm::is_contained(shape, 0))
     return rewriter.notifyMatchFailure(op, "moves elements");
-  if (llvm::any_of(op->getUsers(), llvm::IsaPred<TransposeOp>))
-    return rewriter.notifyMatchFailure(op, "a user will compose with it");
   Builder builder(rewriter, op.getLoc());
   replace(rewriter, op, withUnitAxes(builder, op.getX(), shape));
   return success();
@@ -119,8 +117,12 @@ public:
                                 PatternRewriter &rewriter) const override {
     if (!permutationOf(op))
       return rewriter.notifyMatchFailure(op, "the permutation is unknown");
-    return success(succeeded(compose(op, rewriter)) ||
-                   succeeded(toReshape(op, rewriter)) ||
+    if (succeeded(compose(op, rewriter)))
+      return success();
+    // A reshape in this op's place would keep the two from cancelling.
+    if (llvm::any_of(op->getUsers(), [](Operation *user) { return isa<TransposeOp>(user) && permutationOf(cast<TransposeOp>(user)); }))
+      return rewriter.notifyMatchFailure(op, "a user will compose with it");
+    return success(succeeded(toReshape(op, rewriter)) ||
                    succeeded(mergeWithSibling(op, rewriter)) ||
                    succeeded(absorbIntoConstant(op, weights, rewriter)) ||
                    succeeded(moveTranspose(op, weights, rewriter)) ||

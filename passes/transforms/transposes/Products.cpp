@@ -133,18 +133,19 @@ static std::optional<Relayout> plan(EinsumOp op, const LayoutRequest &request) {
       request.operand
           ? isa_and_present<TransposeOp>(request.value().getDefiningOp())
           : llvm::any_of(op->getUsers(), llvm::IsaPred<TransposeOp>);
+  if (!adjoins)
+    return std::nullopt;
   bool wantsPlain = sameOrder(request.value(), plain, request.layout);
   bool fitsMatmul =
       wantsPlain || sameOrder(request.value(), swapped, request.layout);
   if (sameOrder(request.value(), mirrored, request.layout) &&
-      (!adjoins || !fitsMatmul ||
-       (isAtHand(x, mirrored) && isAtHand(y, mirrored) && !request.operand)))
+      (!fitsMatmul || (isAtHand(x, mirrored) && isAtHand(y, mirrored) && !request.operand)))
     return Relayout{{{y, mirrored}, {x, mirrored}},
                     mirrored,
                     [=](Builder &builder, ValueRange values) {
                       return builder.recreate(op, {{"values", values}});
                     }};
-  if (!adjoins || !fitsMatmul)
+  if (!fitsMatmul)
     return std::nullopt;
 
   auto swaps = [&](OpOperand *operand) {
