@@ -25,8 +25,10 @@ FailureOr<OwningOpRef<ModuleOp>> prepareForCodegen(func::FuncOp function,
   OwningOpRef<ModuleOp> module = ModuleOp::create(function.getLoc());
   func::FuncOp copy = function.clone();
   module->push_back(copy);
+  // Fused attention would not round between the ops that it stands for.
   bool roundResults = precision == Precision::Fp16;
-
+  if (!roundResults && failed(mergeAttention(copy, {.forCodegen = true})))
+    return failure();
   if (failed(lowerToLinalg(
           copy, {.roundResults = roundResults, .keepForCodegen = true})))
     return failure();
