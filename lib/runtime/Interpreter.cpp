@@ -131,8 +131,11 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
     const Step &step = plan.steps[next++];
     switch (step.opcode) {
     case Opcode::Allocate:
-      if (std::optional<RunFailure> failure =
-              allocate(step.a, r[step.b], step.d))
+      if (step.moves && slots[step.c]->references == 1 &&
+          slots[step.c]->kind == Block::InArena)
+        share(step.a, slots[step.c]);
+      else if (std::optional<RunFailure> failure =
+                   allocate(step.a, r[step.b], step.d))
         return failure;
       break;
     case Opcode::Own:

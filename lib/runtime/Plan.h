@@ -47,7 +47,8 @@ enum class Opcode : uint8_t {
   /// A product of extents, which saturates so that allocation refuses it.
   Scale,
 
-  /// s[a] = r[b] new bytes. With `d`, they may become an output.
+  /// s[a] = r[b] new bytes. With `d`, they may become an output. With `moves`,
+  /// they may be those of s[c], which the next kernel is the last to read.
   Allocate,
   /// s[a] = the first r[c] bytes of s[b], to be overwritten; a copy if they
   /// are shared. `d` is as for `Allocate`.

@@ -24,7 +24,7 @@ struct KernelLowering::Patterns {
     // accuracy on large arguments, and no model spends its time there.
     RewritePatternSet inlined(context);
     populateMathPolynomialApproximationPatterns(inlined, [](StringRef name) {
-      return llvm::is_contained({"erf", "exp", "expm1", "log", "log1p", "tanh"},
+      return llvm::is_contained({"exp", "expm1", "log", "log1p", "tanh"},
                                 name.rsplit('.').second);
     });
     math::populateExpansionPatterns(inlined, {"acosh", "asinh", "atanh"});

@@ -134,6 +134,11 @@ int32_t PlanBuilder::allocate(const Size &bytes) {
   return slot;
 }
 
+void PlanBuilder::allowOverwrite(int32_t slot, int32_t source) {
+  if (slots[source].depth == scopes.size() && slots[source].end == nextStep())
+    overwrites.push_back({slots[slot].definition, source, nextStep()});
+}
+
 int32_t PlanBuilder::own(int32_t slot, const Size &bytes) {
   int32_t size = registerOf(bytes), result = newSlot();
   use(slot);
@@ -227,6 +232,14 @@ void PlanBuilder::repeat(llvm::function_ref<Size()> condition,
 }
 
 void PlanBuilder::finish() {
+  for (auto [allocation, source, end] : overwrites) {
+    Step &step = plan.steps[allocation];
+    if (step.d == 0 && !slots[source].isKept && slots[source].end == end) {
+      step.c = source;
+      step.moves = true;
+    }
+  }
+
   std::vector<std::vector<int32_t>> dying(plan.steps.size() + 1);
   for (auto [slot, info] : llvm::enumerate(slots))
     if (!info.isKept)

@@ -39,6 +39,10 @@ public:
   int32_t newSlot();
   int32_t newConstantSlot();
   int32_t allocate(const Size &bytes);
+  /// Lets `slot`, which has just been written, take the memory of `source` if
+  /// that has no later use. Each element must have replaced the one it came
+  /// from.
+  void allowOverwrite(int32_t slot, int32_t source);
   /// The contents of `slot`, in a slot that may be written.
   int32_t own(int32_t slot, const Size &bytes);
   void share(int32_t to, int32_t from);
@@ -88,6 +92,10 @@ private:
   std::unordered_map<int64_t, int32_t> constantRegisters;
   std::vector<SlotInfo> slots;
   std::vector<Scope> scopes;
+  struct Overwrite {
+    int32_t allocation, source, end;
+  };
+  std::vector<Overwrite> overwrites;
   int32_t outputCount = 0;
 };
 

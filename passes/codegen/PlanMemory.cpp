@@ -156,8 +156,35 @@ void Planner::write(Lazy &value, const View &destination) {
     launchLoops(unit, nest);
 }
 
+/// An input that `value` reads only at the place where it writes `destination`.
+static const Buffer *findOverwritable(const Lazy &value,
+                                      const View &destination) {
+  SmallVector<const Expr *, 16> nodes = nodesOf(value.expr);
+  SmallVector<const Expr *, 16> terms =
+      nodesOf(value.pending ? value.pending->term : nullptr);
+  for (const Expr *node : nodes) {
+    const Buffer *buffer = node->buffer;
+    if (!buffer || buffer->constant ||
+        buffer->storage != destination.buffer->storage ||
+        buffer->count != destination.buffer->count)
+      continue;
+    auto reads = [&](const Expr *other) { return other->buffer == buffer; };
+    auto readsElsewhere = [&](const Expr *other) {
+      return reads(other) &&
+             (!other->isView() || other->layout != destination.layout);
+    };
+    if (llvm::none_of(nodes, readsElsewhere) && llvm::none_of(terms, reads))
+      return buffer;
+  }
+  return nullptr;
+}
+
 View Planner::moveTo(Lazy &value, const View &destination) {
   write(value, destination);
+  // Working in place halves what a chain of kernels needs of the cache.
+  if (const Buffer *source = findOverwritable(value, destination);
+      source && source->slot >= 0)
+    builder.allowOverwrite(destination.buffer->slot, source->slot);
   value = {value.extents, pool.load(destination)};
   return destination;
 }

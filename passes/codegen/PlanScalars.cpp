@@ -226,7 +226,10 @@ const Expr *Planner::translate(Value value, Block &body, Scalars &known) {
     layout.strides.push_back(1);
     result = pool.integer(value.getType(), layout);
   } else if (auto read = dyn_cast<tensor::ExtractOp>(op)) {
-    result = extract(read.getTensor(), translateAll(read.getIndices()));
+    Value decoded = decodeLookup(read);
+    result = decoded
+                 ? translate(decoded, body, known)
+                 : extract(read.getTensor(), translateAll(read.getIndices()));
   } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     result =
         pool.integer(value.getType(),

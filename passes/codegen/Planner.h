@@ -70,7 +70,7 @@ private:
   View allocate(mlir::Type storage, llvm::ArrayRef<Size> extents,
                 llvm::ArrayRef<unsigned> order);
   void write(Lazy &value, const View &destination);
-  /// Writes `value` to `destination`, which it is a view of from then on.
+  /// Writes `value` to new memory, which it is a view of from then on.
   View moveTo(Lazy &value, const View &destination);
   /// Makes `value` a view, in any layout.
   View force(Lazy &value);
@@ -94,6 +94,11 @@ private:
   const Expr *translate(mlir::Value value, mlir::Block &body, Scalars &known);
   void planScalar(mlir::Operation *op);
   void plan(mlir::tensor::FromElementsOp op);
+
+  // PlanLookup.cpp
+  /// Rewrites a read of a compressed weight to decode only what it reads. Gives
+  /// null for any other tensor.
+  mlir::Value decodeLookup(mlir::tensor::ExtractOp op);
 
   // PlanViews.cpp
   /// Reads `value` through an indexing map from loops of these extents.

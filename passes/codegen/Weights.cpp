@@ -18,15 +18,6 @@ using namespace mlir;
 namespace mil::codegen {
 namespace {
 
-/// `scales * (palette[codes] - zeros)`, where all but the codes may be absent.
-struct Compressed {
-  Tensor codes, palette, scales, zeros;
-  int entries = 0;
-  /// How many tables, and how many scales, there are along each axis.
-  Shape tableGroups, scaleGroups;
-  bool isHalf = false;
-};
-
 class CompressedReader {
 public:
   explicit CompressedReader(Unit &unit) : unit(unit) {}
@@ -253,6 +244,10 @@ FailureOr<Tensor> denseValueOf(Value constant) {
   return op ? readTensor(op.getValue(), op) : evaluateConstant(constant);
 }
 
+std::optional<Compressed> readCompressed(Unit &unit, Value constant) {
+  return CompressedReader(unit).read(constant);
+}
+
 bool isPackable(const View &view, ArrayRef<Size> extents) {
   if (!view.buffer->constant || !view.layout.offset.isStatic())
     return false;
@@ -290,8 +285,7 @@ PackedWeight packWeight(Unit &unit, const View &view, ArrayRef<Size> extents,
         columns.push_back(view.layout.offset.getFactor() + start + offset);
       columns.resize(llvm::alignTo(columns.size(), target.lanes), -1);
     }
-    if (std::optional<Compressed> weight =
-            CompressedReader(unit).read(constant))
+    if (std::optional<Compressed> weight = readCompressed(unit, constant))
       keepCompressed(*weight, target, job);
     jobs.push_back(std::move(job));
   }

@@ -10,6 +10,18 @@ namespace mil::codegen {
 /// The elements of a `Buffer`'s constant, expanded if it is compressed.
 mlir::FailureOr<Tensor> denseValueOf(mlir::Value constant);
 
+/// `scales * (palette[codes] - zeros)`, where all but the codes may be absent.
+struct Compressed {
+  Tensor codes, palette, scales, zeros;
+  int entries = 0;
+  /// How many tables, and how many scales, there are along each axis.
+  Shape tableGroups, scaleGroups;
+  bool isHalf = false;
+};
+
+/// The parts of a constant that is stored in this form.
+std::optional<Compressed> readCompressed(Unit &unit, mlir::Value constant);
+
 struct PackedWeight {
   int32_t slot;
   StripFormat format;

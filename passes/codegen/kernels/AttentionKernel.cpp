@@ -27,10 +27,8 @@ Val exp2OfNegative(Val x) {
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
   Val shifted = x + x.like(0x1.8p23 + 127),
       fraction = x - (shifted - x.like(0x1.8p23 + 127));
-  Val power = x.like(1.3264727e-3);
-  for (double coefficient :
-       {9.6715129e-3, 5.5507337e-2, 2.4022242e-1, 6.9314698e-1, 1.0})
-    power = multiplyAdd(power, fraction, x.like(coefficient));
+  Val power = polynomial(fraction, {1.3264727e-3, 9.6715129e-3, 5.5507337e-2,
+                                    2.4022242e-1, 6.9314698e-1, 1});
   return power *
          bitcast(bitcast(shifted, e.getI32Type()) << 23, e.getF32Type());
 }
@@ -111,7 +109,6 @@ private:
                    });
     });
   }
-
 
   void emitScores(Emitter &e, Val count) const {
     forEachTile(e, count, tile.rows, [&](Val first, int height) {
@@ -241,8 +238,8 @@ private:
     sums = e.scratch(single, width);
     corrections = e.scratch(single, width);
     scores = e.scratch(single, blockKeys * width);
-    rows = e.scratch(single, blockKeys *
-                                 std::max(longest(depth), longest(valueDepth)));
+    rows = e.scratch(single,
+                     blockKeys * std::max(longest(depth), longest(valueDepth)));
     queryPanel = e.scratch(single, longest(depth) * width);
     results = e.scratch(single, longest(valueDepth) * width);
     e.forEachItem([&](Val item) {

@@ -113,6 +113,13 @@ Val multiplyAdd(Val a, Val b, Val c) {
                                               broadcast(c, lanes).get());
 }
 
+Val polynomial(Val x, ArrayRef<double> coefficients) {
+  Val sum = x.like(coefficients.front());
+  for (double coefficient : coefficients.drop_front())
+    sum = multiplyAdd(sum, x, x.like(coefficient));
+  return sum;
+}
+
 Val convert(Val x, Type elementType) {
   if (x.elementType() == elementType)
     return x;
@@ -276,9 +283,9 @@ void Pointer::store(Val value, const Lanes &lanes, Val stride) const {
       e.getI32IntegerAttr(storageBytes(storage)));
 }
 
-void Pointer::prefetch() const {
+void Pointer::prefetch(int level) const {
   LLVM::Prefetch::create(address.getEmitter(), address.get(), /*rw=*/0,
-                         /*hint=*/3, /*cache=*/1);
+                         /*hint=*/4 - level, /*cache=*/1);
 }
 
 //===----------------------------------------------------------------------===//

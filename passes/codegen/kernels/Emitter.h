@@ -69,6 +69,8 @@ inline Val max(Val left, Val right) {
 Val abs(Val x);
 /// `a * b + c`, fused where the CPU can.
 Val multiplyAdd(Val a, Val b, Val c);
+/// The coefficients run from the highest power down.
+Val polynomial(Val x, llvm::ArrayRef<double> coefficients);
 /// Widens a scalar; leaves a vector, and everything when `lanes` is 0.
 Val broadcast(Val x, int lanes);
 /// Converts between floats, between signed integers, or from one to the other.
@@ -103,7 +105,8 @@ struct Pointer {
   Val gather(Val offsets, Val mask = {}) const;
   void store(Val value, const Lanes &lanes = {}) const;
   void store(Val value, const Lanes &lanes, Val stride) const;
-  void prefetch() const;
+  /// Into the cache of this level.
+  void prefetch(int level = 1) const;
 };
 
 /// An integer that a kernel either has built in or takes as an argument.

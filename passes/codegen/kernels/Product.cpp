@@ -35,9 +35,17 @@ RegisterTile RegisterTile::choose(const Target &target, const Size &columns) {
   // Three quarters of the registers hold sums; the rest hold one step's
   // operands.
   int strips = target.registers / 8;
-  if (columns.isStatic())
-    strips = static_cast<int>(std::clamp<int64_t>(
-        llvm::divideCeilSigned(columns.getFactor(), target.lanes), 1, strips));
+  if (columns.isStatic()) {
+    int64_t needed = std::max<int64_t>(
+        llvm::divideCeilSigned(columns.getFactor(), target.lanes), 1);
+    auto padded = [&](int strips) {
+      return static_cast<double>(llvm::alignTo(needed, strips));
+    };
+    if (needed < strips)
+      strips = static_cast<int>(needed);
+    else if (strips > 3 && padded(strips - 1) < 0.98 * padded(strips))
+      --strips;
+  }
   constexpr int addressRegisters = 8;
   return {std::min(target.registers * 3 / 4 / strips, addressRegisters),
           strips};

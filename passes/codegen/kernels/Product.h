@@ -32,7 +32,7 @@ void launchTileKernel(Unit &unit, const Product &product);
 /// The tile of sums that fills the target's registers.
 struct RegisterTile {
   int rows, strips;
-  /// Takes no more strips than `columns` needs.
+  /// Takes fewer strips where that pads `columns` less.
   static RegisterTile choose(const Target &target, const Size &columns);
 };
 

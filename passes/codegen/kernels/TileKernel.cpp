@@ -104,7 +104,10 @@ private:
         Opcode::Div, isQuantized ? maxStretchDepth : stretch, length);
     fitting = builder.compute(
         Opcode::Min, builder.compute(Opcode::Max, fitting, 1), maxSegments);
-    Size stretches = builder.ceilDiv(total, fitting);
+    Size stretches =
+        builder.compute(Opcode::Max, builder.ceilDiv(total, fitting), 1);
+    stepCount = call.pass(
+        builder.ceilDiv(tripCount(product.depth), isQuantized ? 2 : 1));
     runLength = call.pass(run);
     segmentDepth = call.pass(length);
     segmentsOfRun = call.pass(perRun);
@@ -157,6 +160,8 @@ private:
   struct Item {
     Vals batch;
     Val flatBatch, firstRow, rows, firstColumn, strips;
+    Pointer nextWeights;
+    Val tiles, bytesOfStep, stretchSteps;
   };
   struct Segment {
     /// Its place in the whole depth, and its length.
@@ -191,6 +196,12 @@ private:
     return product.weight ? product.weight->format.chunkDepth() : 1;
   }
 
+  Pointer stripAt(Emitter &e, const Item &item, Val column) const {
+    Val index = item.flatBatch * ((e[columnCount] + (lanes - 1)) / lanes) +
+                column / lanes;
+    return e[right.address] + index * e[stripBytes];
+  }
+
   /// Writes depths `begin` to `end` of a strip, widened to whole chunks,
   /// `stride` apart.
   void decodeStrip(Emitter &e, const Item &item, Val strip, Val begin, Val end,
@@ -208,10 +219,9 @@ private:
             .store((from + offset).load(active, e[rightColumnStride]), {lanes});
       });
     }
-    Val index = item.flatBatch * ((e[columnCount] + (lanes - 1)) / lanes) +
-                column / lanes;
+
     StripDecoder decoder(e, target, product.weight->format,
-                         e[right.address] + index * e[stripBytes]);
+                         stripAt(e, item, column));
     Val first = begin / chunkDepth();
     e.loop(first, (end + (chunkDepth() - 1)) / chunkDepth(), 1, [&](Val chunk) {
       Pointer start = to + (chunk - first) * (chunkDepth() * stride);
@@ -226,6 +236,7 @@ private:
     LeftOffset,
     PanelOffset,
     Steps,
+    StepsBefore,
     ScaleOffset,
     FieldCount
   };
@@ -245,6 +256,7 @@ private:
                  segment.piece * e[segmentDepth] * e[leftDepthStrides.back()]);
       field(index, PanelOffset).store((segment.start - origin) * width);
       field(index, Steps).store(segment.length);
+      field(index, StepsBefore).store(segment.start);
     });
     e.loop(e.integer(tile.strips), [&](Val strip) {
       decodeStrip(e, item, strip, begin, last.start + last.length,
@@ -263,6 +275,7 @@ private:
                    segment.piece * e[segmentDepth]);
         field(index, PanelOffset).store(pairOffset);
         field(index, Steps).store((segment.length + 1) / 2);
+        field(index, StepsBefore).store(segment.start / 2);
         field(index, ScaleOffset)
             .store(segment.runOffset * e[segmentsOfRun] + segment.piece);
         decodeStrip(e, item, strip, segment.start,
@@ -276,25 +289,46 @@ private:
     });
   }
 
-  void sweep(Emitter &e, Val firstRow, int rows, Val count) const {
+  /// Memory is idle while tiles multiply, so each of their steps fetches a
+  /// little of the next item's weights.
+  void fetchAhead(const Item &item, Pointer start, Val step) const {
+    if (product.weight)
+      (start + step * item.bytesOfStep).prefetch(/*level=*/2);
+  }
+
+  /// Where the fetching stands when a tile starts on a segment.
+  Pointer aheadOf(const Item &item, Val firstRow, Val segment) const {
+    if (!product.weight)
+      return {};
+    Val first = field(segment.like(0), StepsBefore).load();
+    Val before = first * item.tiles + firstRow / tile.rows * item.stretchSteps +
+                 field(segment, StepsBefore).load() - first;
+    return item.nextWeights + before * item.bytesOfStep;
+  }
+
+  void sweep(Emitter &e, const Item &item, Val firstRow, int rows,
+             Val count) const {
     Pointer place = sums + firstRow * width;
     Vals starts;
     for (int row = 0; row < rows; ++row)
       starts.push_back((rowOffsets + firstRow + row).load());
     if (isQuantized)
       return e.loop(count, [&](Val segment) {
-        sweepQuantized(e, place, starts, segment);
+        sweepQuantized(e, item, firstRow, starts, segment);
       });
     storeTile(place, e.loop(e.integer(0), count, 1,
                             loadTile(place, rows, tile.strips, lanes),
                             [&](Val segment, const Vals &partial) {
                               Pointer left = e[leftAddress] +
                                              field(segment, LeftOffset).load();
+                              Pointer ahead = aheadOf(item, firstRow, segment);
                               return multiplyTile(
                                   e, partial, tile.strips,
                                   field(segment, Steps).load(),
                                   panel + field(segment, PanelOffset).load(),
                                   [&](int row, Val k) {
+                                    if (row == 0)
+                                      fetchAhead(item, ahead, k);
                                     return (left + starts[row] +
                                             k * e[leftDepthStrides.back()])
                                         .load();
@@ -302,9 +336,11 @@ private:
                             }));
   }
 
-  void sweepQuantized(Emitter &e, Pointer place, const Vals &starts,
-                      Val segment) const {
+  void sweepQuantized(Emitter &e, const Item &item, Val firstRow,
+                      const Vals &starts, Val segment) const {
+    Pointer place = sums + firstRow * width;
     Type pair = e.getI32Type();
+    Pointer ahead = aheadOf(item, firstRow, segment);
     SmallVector<Pointer> left;
     for (Val start : starts)
       left.push_back((e[leftAddress] + (start * e[paddedRun] +
@@ -315,7 +351,11 @@ private:
         Vals(starts.size() * tile.strips, broadcast(e.integer(0, pair), lanes)),
         tile.strips, field(segment, Steps).load(),
         panel.as(pair) + field(segment, PanelOffset).load(),
-        [&](int row, Val k) { return (left[row] + k).load(); },
+        [&](int row, Val k) {
+          if (row == 0)
+            fetchAhead(item, ahead, k);
+          return (left[row] + k).load();
+        },
         [&](Val a, Val b, Val sum) {
           return addPairProducts(target, a, b, sum);
         });
@@ -334,8 +374,8 @@ private:
     }
   }
 
-  void finish(Emitter &e, const Item &item) const {
-    e.loop(item.rows, [&](Val row) {
+  void finish(Emitter &e, const Item &item, Val firstRow, Val endRow) const {
+    e.loop(firstRow, endRow, 1, [&](Val row) {
       Vals indices = indicesOf(e, item, row);
       e.loop(item.strips, [&](Val strip) {
         Val column = item.firstColumn + strip * lanes;
@@ -345,6 +385,27 @@ private:
         store(e, destination, position,
               formula.evaluate(e, product.nest.result, position, sum));
       });
+    });
+  }
+
+  void emitStretch(Emitter &e, Item item, Val stretch) const {
+    Val first = stretch * e[segmentsOfStretch],
+        count = min(e[segmentsOfStretch], e[segmentCount] - first);
+    // A product with no depth has one empty stretch.
+    e.loop(min(count, e.integer(1)), [&](Val) {
+      if (isQuantized)
+        prepareQuantizedStretch(e, item, first, count);
+      else
+        prepareStretch(e, item, first, count);
+    });
+    item.stretchSteps = count * e[segmentDepth] / (isQuantized ? 2 : 1);
+    e.loop(e.integer(0), item.rows, tile.rows, [&](Val begin) {
+      Val end = min(begin + tile.rows, item.rows);
+      forEachTile(e, end - begin, tile.rows, [&](Val offset, int rows) {
+        sweep(e, item, begin + offset, rows, count);
+      });
+      // Finishing each tile at once lets its stores drain during the next.
+      finish(e, item, begin, select(stretch + 1 < e[stretchCount], begin, end));
     });
   }
 
@@ -374,18 +435,16 @@ private:
         (rowOffsets + row).store(e.dot(indicesOf(e, item, row), leftStrides));
         storeTile(sums + row * width, Vals(tile.strips, e.zeros(lanes)));
       });
-      e.loop(e[stretchCount], [&](Val stretch) {
-        Val first = stretch * e[segmentsOfStretch],
-            count = min(e[segmentsOfStretch], e[segmentCount] - first);
-        if (isQuantized)
-          prepareQuantizedStretch(e, item, first, count);
-        else
-          prepareStretch(e, item, first, count);
-        forEachTile(e, item.rows, tile.rows, [&](Val firstRow, int rows) {
-          sweep(e, firstRow, rows, count);
-        });
-      });
-      finish(e, item);
+      if (product.weight) {
+        Val bytes = e[stripBytes] * tile.strips;
+        item.nextWeights = stripAt(e, item, item.firstColumn) + bytes;
+        item.tiles = (item.rows + (tile.rows - 1)) / tile.rows;
+        item.bytesOfStep =
+            bytes / max(item.tiles * e[stepCount], e.integer(1)) + 1;
+      }
+
+      e.loop(e[stretchCount],
+             [&](Val stretch) { emitStretch(e, item, stretch); });
     });
   }
 
@@ -400,8 +459,8 @@ private:
   // The kernel's arguments.
   SmallVector<Param> itemExtents, rowExtents, depthExtents;
   Param rowCount, blockRows, columnCount;
-  Param runLength, segmentDepth, segmentsOfRun, segmentCount, stretchCount,
-      segmentsOfStretch;
+  Param stepCount, runLength, segmentDepth, segmentsOfRun, segmentCount,
+      stretchCount, segmentsOfStretch;
   Address leftAddress, leftScales;
   SmallVector<Param> leftStrides, leftDepthStrides, rightDepthStrides;
   Param paddedRun, rightColumnStride, stripBytes;
