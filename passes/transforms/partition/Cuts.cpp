@@ -9,12 +9,10 @@
 
 #include "passes/transforms/partition/Cuts.h"
 
-#include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/partition/Subgraph.h"
-#include "llvm/ADT/MapVector.h"
 
 #include <cmath>
 #include <numeric>
@@ -82,6 +80,28 @@ std::vector<double> measureCrossings(ArrayRef<Operation *> ops) {
     if (count)
       bytes = INFINITY;
   return crossing;
+}
+
+/// The reads whose uses all come before the state's next write. Repeating one
+/// in a later part costs nothing, whereas passing on a whole cache does.
+DenseSet<Operation *> findRepeatableReads(func::FuncOp function) {
+  DenseSet<Operation *> reads;
+  DenseMap<Value, unsigned> writeCounts;
+  DenseMap<Operation *, unsigned> writesBefore;
+  for (Operation &op : function.getOps()) {
+    for (Value value : valuesUsedBy(&op))
+      if (auto read = value.getDefiningOp<ReadStateOp>())
+        if (isa<func::ReturnOp>(op) ||
+            writeCounts[read.getInput()] != writesBefore[read])
+          reads.erase(read);
+    if (auto read = dyn_cast<ReadStateOp>(op); read && !read->use_empty()) {
+      reads.insert(read);
+      writesBefore[read] = writeCounts[read.getInput()];
+    }
+    for (Value state : statesWrittenBy(&op))
+      ++writeCounts[state];
+  }
+  return reads;
 }
 
 class Planner {
@@ -181,8 +201,10 @@ private:
 
   Line scan(func::FuncOp function) {
     Line line{{function}};
+    DenseSet<Operation *> repeatable = findRepeatableReads(function);
     for (Operation &op : function.front().without_terminator())
-      if (op.getNumResults() == 0 || !isConstant(op.getResult(0)))
+      if (!isa<ConstOp>(op) && !op.hasTrait<Constexpr>() &&
+          !repeatable.contains(&op))
         line.cuts.ops.push_back(&op);
     for (auto [index, op] : llvm::enumerate(line.cuts.ops)) {
       op->walk([&](Operation *user) {

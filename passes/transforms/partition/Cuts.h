@@ -15,7 +15,8 @@ struct SplitOptions {
   uint64_t maxBytes = 0;
 };
 
-/// A function's ops in order, without its constants, and the part of each.
+/// A function's ops in order, and the part of each. Constants are left out, and
+/// so are reads of a state that any part can repeat.
 struct FunctionCuts {
   mlir::func::FuncOp function;
   std::vector<mlir::Operation *> ops;

@@ -70,19 +70,6 @@ findValues(func::FuncOp function, ArrayRef<std::string> names, bool areInputs) {
   return found;
 }
 
-bool isState(Value value) { return isa<StateType>(value.getType()); }
-
-bool writesState(Operation *op) {
-  return op
-      ->walk([](Operation *inner) {
-        return isa<WriteStateOp, OpaqueOp>(inner) &&
-                       llvm::any_of(inner->getOperands(), isState)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// Fills in the ops that the outputs need, and the function's inputs that those
 /// need beside the given ones.
 void complete(func::FuncOp function, Subgraph &subgraph) {
@@ -98,13 +85,12 @@ void complete(func::FuncOp function, Subgraph &subgraph) {
            !isConstant(value);
   };
   for (Operation &op : llvm::reverse(function.front().without_terminator())) {
-    SmallVector<Value> used = valuesUsedBy(&op);
-    bool feedsRead = writesState(&op) && llvm::any_of(used, [&](Value value) {
-                       return isState(value) && needed.contains(value);
-                     });
+    bool feedsRead = llvm::any_of(statesWrittenBy(&op), [&](Value state) {
+      return needed.contains(state);
+    });
     if (feedsRead || llvm::any_of(op.getResults(), isComputed)) {
       kept.insert(&op);
-      needed.insert_range(used);
+      needed.insert_range(valuesUsedBy(&op));
     }
   }
   for (Operation &op : function.front().without_terminator()) {
@@ -126,7 +112,7 @@ void complete(func::FuncOp function, Subgraph &subgraph) {
     if (!isComputed(input))
       continue;
     std::string name = inputName(function, input.getArgNumber());
-    if (!given.empty() && !isState(input))
+    if (!given.empty() && !isa<StateType>(input.getType()))
       emitRemark(loc) << fmt::format(
           "'{}' stays an input, since the outputs need it", name);
     subgraph.inputs.push_back({input, name});

@@ -57,18 +57,33 @@ std::vector<Subgraph> divide(FunctionCuts cuts) {
   func::FuncOp function = cuts.function;
   std::vector<Subgraph> parts(cuts.bounds.size() - 1);
   DenseMap<Operation *, size_t> partOf;
-  for (auto [index, part] : llvm::enumerate(parts))
-    for (size_t op : llvm::seq(cuts.bounds[index], cuts.bounds[index + 1]))
-      partOf[part.ops.emplace_back(cuts.ops[op])] = index;
+  auto opsOf = [&](size_t part) {
+    return ArrayRef(cuts.ops).slice(cuts.bounds[part],
+                                    cuts.bounds[part + 1] - cuts.bounds[part]);
+  };
+  for (size_t index : llvm::seq(parts.size()))
+    for (Operation *op : opsOf(index))
+      partOf[op] = index;
   size_t firstPart = cuts.ops.empty() ? 0 : partOf[cuts.ops.front()];
 
   std::vector<SetVector<Value>> taken(parts.size());
-  for (auto [index, part] : llvm::enumerate(parts))
-    for (Operation *op : part.ops)
-      for (Value value : valuesUsedBy(op))
-        if (!isConstant(value) &&
-            partOf.lookup_or(value.getDefiningOp(), SIZE_MAX) != index)
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    DenseSet<Operation *> repeated;
+    for (Operation *op : opsOf(index)) {
+      for (Value value : valuesUsedBy(op)) {
+        if (auto read = value.getDefiningOp<ReadStateOp>();
+            read && !partOf.contains(read)) {
+          if (repeated.insert(read).second)
+            part.ops.push_back(read);
+          taken[index].insert(read.getInput());
+        } else if (!isConstant(value) &&
+                   partOf.lookup_or(value.getDefiningOp(), SIZE_MAX) != index) {
           taken[index].insert(value);
+        }
+      }
+      part.ops.push_back(op);
+    }
+  }
   // What no op takes or gives is still part of the interface.
   for (BlockArgument input : function.getArguments())
     if (input.use_empty())

@@ -26,6 +26,16 @@ SmallVector<Value> valuesUsedBy(Operation *op) {
   return SmallVector<Value>(values.getArrayRef());
 }
 
+SmallVector<Value> statesWrittenBy(Operation *op) {
+  SmallVector<Value> states;
+  op->walk([&](Operation *inner) {
+    for (Value operand : inner->getOperands())
+      if (isa<StateType>(operand.getType()) && !isa<ReadStateOp>(inner))
+        states.push_back(operand);
+  });
+  return states;
+}
+
 bool canCrossModels(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   std::optional<DType> element = type ? toDType(type) : std::nullopt;

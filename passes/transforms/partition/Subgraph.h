@@ -24,6 +24,9 @@ struct Subgraph {
 /// The values of the function's block that `op` uses, in nested blocks too.
 llvm::SmallVector<mlir::Value> valuesUsedBy(mlir::Operation *op);
 
+/// The states that `op` may change, in nested blocks too.
+llvm::SmallVector<mlir::Value> statesWrittenBy(mlir::Operation *op);
+
 /// Whether a model can take or give `value`, if need be through a cast.
 bool canCrossModels(mlir::Value value);
 

@@ -65,6 +65,23 @@ def test_functions_are_cut_between_the_same_layers(tmp_path, suffix):
     assert "state<tensor<fp16, [1]>> calls" in header
 
 
+@pytest.mark.parametrize("overwritten", [False, True])
+def test_a_state_is_read_again_unless_it_has_changed(tmp_path, overwritten):
+    p = Program()
+    x, old = np.ones((1, WIDTH), np.float16), np.full((1, WIDTH), 3, np.float16)
+    value, cache = p.input("x", x), p.state("cache", old)
+    before = p.op("read_state", old, name="before", input=cache)
+    if overwritten:
+        p.ops("write_state", [], input=cache, data=value)
+    for factor in (2, 4):
+        weight = p.const(factor * np.eye(WIDTH, dtype=np.float16), blob=True)
+        value = p.op("add", x, x=p.op("linear", x, x=value, weight=weight), y=before)
+    p.output(value)
+    parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-parts=2")
+    assert ("read_state" in (parts[1] / "model.mil").read_text()) != overwritten
+    check(parts, p, {value.name: (2 * x + old) * 4 + old})
+
+
 def test_parts_stay_below_a_size(tmp_path):
     p, expected = stack()
     parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-max-bytes=13000")
