@@ -274,6 +274,10 @@ static LogicalResult saveAs(Specification model, const fs::path &path,
         "cannot tell the format from the name; expected it to end in .mil, "
         ".mlir, .mlmodelc or .mlpackage");
   }
+  // A pipe whose writer failed gives this, and it must not replace a model.
+  if (llvm::any_of(model.programs(),
+                   [](ModuleOp program) { return program.getBody()->empty(); }))
+    return failAt(loc, "will not save a program that has no functions");
   if (failed(checkReplaceable(target, isBundle, loc)) ||
       (extension != ".mil" && failed(checkLinks(model, loc))))
     return failure();

@@ -113,3 +113,10 @@ def test_a_damaged_weight_file_leaves_no_output(tmp_path, out):
     weights.write_bytes(weights.read_bytes()[:-1])
     assert "const 'w'" in refusal(source, out / "m.mlpackage")
     assert not list(out.iterdir())
+
+
+def test_empty_input_does_not_replace_a_model(tmp_path):
+    target = model_of(1, tmp_path)
+    (tmp_path / "empty.mlir").touch()
+    assert "no functions" in refusal(tmp_path / "empty.mlir", target)
+    assert value_in(target) == 1
