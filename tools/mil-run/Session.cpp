@@ -9,9 +9,7 @@
 #include "tools/mil-run/Inputs.h"
 #include "tools/mil-run/Summary.h"
 #include "tools/mil-run/Terminal.h"
-
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Process.h"
+#include "tools/mil-run/TextFile.h"
 
 namespace fs = std::filesystem;
 
@@ -19,33 +17,6 @@ namespace mil {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-/// A file appears whole or not at all. A device or a pipe is written in place.
-absl::Status writeText(const std::string &path, const std::string &text) {
-  auto write = [&](int descriptor) {
-    llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/false);
-    (stream << text).flush();
-    std::error_code error = stream.error();
-    stream.clear_error();
-    return error;
-  };
-  std::error_code error;
-  if (int descriptor = -1; fs::is_other(path, error)) {
-    if (!(error = llvm::sys::fs::openFileForWrite(path, descriptor))) {
-      error = write(descriptor);
-      llvm::sys::Process::SafelyCloseFileDescriptor(descriptor);
-    }
-  } else if (std::string target = fs::weakly_canonical(path, error); !error) {
-    auto file = llvm::sys::fs::TempFile::create(target + ".%%%%%%");
-    error = file ? write(file->FD) : llvm::errorToErrorCode(file.takeError());
-    if (file && error)
-      llvm::consumeError(file->discard());
-    else if (file)
-      error = llvm::errorToErrorCode(file->keep(target));
-  }
-  return error ? invalid("cannot write '{}': {}", path, error.message())
-               : absl::OkStatus();
-}
 
 std::string nameModels(const std::vector<fs::path> &paths) {
   std::vector<std::string> names;

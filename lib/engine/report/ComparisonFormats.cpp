@@ -78,8 +78,10 @@ std::string toText(const Comparison &comparison) {
   std::string text =
       verdict(comparison) + "\n" + tabulate("output", comparison.outputs, 20);
   if (!comparison.values.empty())
-    text += "\n" + describeFirstDifference(comparison) + "\n" +
-            tabulate("value", comparison.values, 5);
+    text += "\n" + describeFirstDifference(comparison) + "\n";
+  if (llvm::any_of(comparison.values,
+                   [](const Difference &value) { return value.exceeds(0); }))
+    text += tabulate("value", comparison.values, 5);
   return text;
 }
 

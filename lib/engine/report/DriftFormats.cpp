@@ -145,8 +145,15 @@ std::string toHtml(const DriftReport &report, const std::string &title) {
                            ? ""
                            : report.failures.front().place.name};
   llvm::append_range(page.findings, describeFirstFailure(report));
-  for (const DriftReport::Op &op : report.ops)
-    page.rows.push_back(opToJson(op));
+  for (const DriftReport::Op &op : report.ops) {
+    json::Object row = opToJson(op);
+    // A NaN that fp32 has too is no error, but must not be drawn as a healthy
+    // zero.
+    if (op.range.hasNaN)
+      for (const char *key : {"error", "magnitude"})
+        row[key] = nullptr;
+    page.rows.push_back(std::move(row));
+  }
   return renderPage(std::move(page));
 }
 

@@ -70,7 +70,7 @@ function add(parent, tag, attributes = {}, text = "") {
 
 function spell(value, column) {
   if (typeof value !== "number" || !column.chart || value === 0) return String(value ?? "");
-  if (value === Infinity) return "inf";
+  if (value === Infinity) return "not finite";
   const plain = column.chart === "range" && value >= 1e-3 && value < 1e6;
   return plain ? String(Number(value.toPrecision(5))) : value.toExponential(1);
 }

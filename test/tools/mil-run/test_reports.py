@@ -131,3 +131,14 @@ def test_a_report_that_cannot_be_written_is_an_error(tmp_path):
     for path in (tmp_path / "absent" / "r.json", tmp_path):
         flags = ["--random-inputs", "--engine=reference", f"--report={path}"]
         assert "cannot write" in tool("mil-run", chain(tmp_path, 1.0), *flags, status=1).stderr
+
+
+def test_a_report_to_standard_output_keeps_what_was_printed(tmp_path):
+    log = tmp_path / "log"
+    command = [BUILD / "bin" / "mil-run", chain(tmp_path, 1.0), "--random-inputs"]
+    with log.open("w") as stream:
+        subprocess.run(
+            [*command, "--engine=reference", f"--report={log}"], stdout=stream, check=True
+        )
+    summary, rest = log.read_text().split("\n", 1)
+    assert summary.startswith("y: ") and "compile_ms" in json.loads(rest)
