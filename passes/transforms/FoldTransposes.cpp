@@ -120,7 +120,10 @@ public:
     if (succeeded(compose(op, rewriter)))
       return success();
     // A reshape in this op's place would keep the two from cancelling.
-    if (llvm::any_of(op->getUsers(), [](Operation *user) { return isa<TransposeOp>(user) && permutationOf(cast<TransposeOp>(user)); }))
+    if (llvm::any_of(op->getUsers(), [](Operation *user) {
+          return isa<TransposeOp>(user) &&
+                 permutationOf(cast<TransposeOp>(user));
+        }))
       return rewriter.notifyMatchFailure(op, "a user will compose with it");
     return success(succeeded(toReshape(op, rewriter)) ||
                    succeeded(mergeWithSibling(op, rewriter)) ||
@@ -148,7 +151,9 @@ LogicalResult foldTransposes(func::FuncOp function) {
   RewritePatternSet patterns(function.getContext());
   patterns.add<FoldTranspose>(function.getContext(), weights);
   populateReshapePatterns(patterns);
-  return applyPatterns(function, std::move(patterns));
+  LogicalResult result = applyPatterns(function, std::move(patterns));
+  updateResultTypes(function);
+  return result;
 }
 
 } // namespace mil

@@ -36,8 +36,8 @@ class Rewritten:
         output = self.folder.with_name(f"{self.folder.stem}+.mlmodelc")
         return Rewritten(optimize(self.folder, output, *flags))
 
-    def check(self, graph: Graph, *flags: str) -> "Rewritten":
-        outputs = run(self.folder, graph.program.inputs, *flags, engine="reference")
+    def check(self, graph: Graph, *flags: str, engine: str = "reference") -> "Rewritten":
+        outputs = run(self.folder, graph.program.inputs, *flags, engine=engine)
         for name, expected in graph.expected.items():
             limit = 5e-3 if graph.dtype == np.float16 else 1e-5
             assert relative_error(outputs[name], expected) < limit, name

@@ -10,6 +10,7 @@
 #include "passes/transforms/attention/Matcher.h"
 
 #include "dialect/Types.h"
+#include "passes/transforms/Rewriting.h"
 #include "passes/transforms/attention/Attention.h"
 #include "passes/transforms/attention/Product.h"
 #include "passes/transforms/attention/Scores.h"
@@ -400,6 +401,8 @@ bool rewriteAttentions(func::FuncOp function, bool mayCopyKeys,
     if (!verdict.offerPieces)
       settled.insert_range(attention->results);
   }
+  if (changed)
+    updateResultTypes(function);
   return changed;
 }
 

@@ -139,7 +139,8 @@ static std::optional<Relayout> plan(EinsumOp op, const LayoutRequest &request) {
   bool fitsMatmul =
       wantsPlain || sameOrder(request.value(), swapped, request.layout);
   if (sameOrder(request.value(), mirrored, request.layout) &&
-      (!fitsMatmul || (isAtHand(x, mirrored) && isAtHand(y, mirrored) && !request.operand)))
+      (!fitsMatmul ||
+       (isAtHand(x, mirrored) && isAtHand(y, mirrored) && !request.operand)))
     return Relayout{{{y, mirrored}, {x, mirrored}},
                     mirrored,
                     [=](Builder &builder, ValueRange values) {

@@ -60,11 +60,13 @@ static Relayout planElementwise(const LayoutRequest &request) {
     for (auto [operand, value] :
          llvm::zip(llvm::make_first_range(operands), values)) {
       // An operand of a lower rank needs the axes that it is broadcast along.
-      Extents shape(rank - rankOf(value), 1);
-      llvm::append_range(shape, shapeOf(operand->get()));
-      shape = applyPermutation(shape, layout);
-      while (std::ssize(shape) > rankOf(value) && shape.front() == 1)
-        shape.erase(shape.begin());
+      Extents shape;
+      const int64_t *extent = shapeOf(value).begin();
+      for (int64_t axis : layout)
+        if (axis >= rank - rankOf(value))
+          shape.push_back(*extent++);
+        else if (!shape.empty())
+          shape.push_back(1);
       changes.emplace_back(getParam(*operand).name,
                            withUnitAxes(builder, value, shape));
     }

@@ -155,6 +155,10 @@ struct Route {
 };
 } // namespace
 
+static bool isPermutation(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  return std::is_permutation(a.begin(), a.end(), b.begin(), b.end());
+}
+
 static std::optional<Route> findRoute(const View &view) {
   SmallVector<View, 0> steps = trace(view);
   std::optional<Route> best;
@@ -169,7 +173,7 @@ static std::optional<Route> findRoute(const View &view) {
       continue;
     std::pair cost(behind + box->countCopies(),
                    box->countCopies() + box->cuts() +
-                       (slicedShape(box->slice) != step.shape()));
+                       !isPermutation(slicedShape(box->slice), step.shape()));
     if (!best || cost <= best->cost)
       best = Route{step, *box, cost};
   }

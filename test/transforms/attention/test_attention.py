@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import sample, tool
 from support.eager import Graph, softmax
-from support.rewrites import rewrite
+from support.rewrites import Rewritten, rewrite
 
 MERGE = "--mil-merge-attention"
 FUSED = "scaled_dot_product_attention"
@@ -240,6 +240,11 @@ def test_earlier_opsets_get_one_batched_attention(dtype, tmp_path):
     assert not {FUSED, "einsum", "exp"} & set(ops)
 
 
+def test_the_jit_reads_each_layout(tmp_path):
+    g = build(*LAYOUTS)
+    Rewritten(g.program.save(tmp_path / "m.mlmodelc")).check(g, engine="jit")
+
+
 SPLITS = [
     "heads=1", "heads=2", "heads=4", "query-tile=3", "query-tile=1", "key-tile=4",
     "heads=4 query-tile=3 key-tile=6", "layout=einsum", "layout=einsum query-tile=6 key-tile=6",
@@ -313,13 +318,12 @@ def test_near_misses_keep_their_results(tmp_path):
         (scores.softmax() * g.input(S)).matmul(v),
         select(g, nothing_attends, scores, np.float32(-1e4)).softmax().matmul(v),
         scores.exp().matmul(v),
-        scores.cast("fp16").cast("fp32").relu().softmax().matmul(v),
+        scores.relu().softmax().matmul(v),
         total(products[:3]),
         total([*products[:3], products[3] * 2]),
         total([*products[:2], weights[1].matmul(values[2]), products[3]]),
         tiled_softmax(g, rescale_sums=False),
     )
-    g.expected.pop(list(g.expected)[4])  # Rounds to fp16, so it is judged by the count alone.
     assert rewrite(g, tmp_path, MERGE).ops[FUSED] == 0
 
 
