@@ -97,7 +97,9 @@ void Planner::planRegions(Operation *op, function_ref<void()> body) {
       force(*lazy);
     outside.emplace_back(lazy, *lazy);
   }
+  waiting.clear();
   body();
+  waiting.clear();
   for (auto &[lazy, before] : outside)
     *lazy = before;
 }

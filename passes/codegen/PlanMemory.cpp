@@ -72,6 +72,8 @@ void Planner::define(Value result, Lazy value) {
   constexpr size_t maxNodes = 96;
   Lazy &lazy = lazies.emplace_back(std::move(value));
   values[result] = &lazy;
+  if (lazy.pending)
+    waiting[lazy.pending] = &lazy;
   if (!lazy.expr || lazy.isView() || lazy.expr->kind == Expr::Index)
     return;
   if ((isShared(result) && !isCheap(lazy)) ||
@@ -135,6 +137,7 @@ void Planner::write(Lazy &value, const View &destination) {
     nest.destination = destination;
     return launchLoops(unit, nest);
   }
+  waiting.erase(value.pending);
   Nest nest = *value.pending;
   auto byLoop = [&](const Layout &byAxis) {
     Layout layout{byAxis.offset, Sizes(nest.extents.size())};
@@ -179,11 +182,22 @@ static const Buffer *findOverwritable(const Lazy &value,
   return nullptr;
 }
 
+void Planner::finishReaders(const Buffer *buffer) {
+  for (auto [nest, value] : llvm::to_vector(waiting))
+    if (value->pending &&
+        llvm::any_of(nodesOf({nest->term, value->expr}),
+                     [&](const Expr *node) { return node->buffer == buffer; }))
+      force(*value);
+}
+
 View Planner::moveTo(Lazy &value, const View &destination) {
-  write(value, destination);
   // Working in place halves what a chain of kernels needs of the cache.
-  if (const Buffer *source = findOverwritable(value, destination);
-      source && source->slot >= 0)
+  const Buffer *source = findOverwritable(value, destination);
+  waiting.erase(value.pending);
+  if (source)
+    finishReaders(source);
+  write(value, destination);
+  if (source)
     builder.allowOverwrite(destination.buffer->slot, source->slot);
   value = {value.extents, pool.load(destination)};
   return destination;
@@ -218,6 +232,7 @@ View Planner::writable(Value value, ArrayRef<unsigned> orderIfEmpty) {
     return view;
   }
   const Buffer &buffer = *old.expr->buffer;
+  finishReaders(&buffer);
   int32_t slot = builder.own(unit.slotOf(*old.expr->buffer),
                              buffer.count * storageBytes(buffer.storage));
   return {

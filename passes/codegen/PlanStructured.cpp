@@ -320,7 +320,8 @@ void Planner::plan(ScaledDotProductAttentionOp op) {
     Lazy &mask = at(op.getAttnMask());
     View stored = force(mask);
     size_t maskRank = mask.extents.size();
-    if (maskRank >= 2 && stored.layout.stride(maskRank - 2) != 0 &&
+    if (!hasFewQueries(unit.options.target, attention) && maskRank >= 2 &&
+        stored.layout.stride(maskRank - 2) != 0 &&
         stored.layout.stride(maskRank - 2) != 1) {
       Lazy distinct = mask;
       for (auto [axis, extent] : llvm::enumerate(distinct.extents))

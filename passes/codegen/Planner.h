@@ -72,6 +72,9 @@ private:
   void write(Lazy &value, const View &destination);
   /// Writes `value` to new memory, which it is a view of from then on.
   View moveTo(Lazy &value, const View &destination);
+  /// Stores the waiting reductions that read `buffer`, so that it can be
+  /// overwritten.
+  void finishReaders(const Buffer *buffer);
   /// Makes `value` a view, in any layout.
   View force(Lazy &value);
   /// Makes `value` all of a buffer, row-major.
@@ -141,6 +144,9 @@ private:
   llvm::DenseMap<mlir::Value, Lazy *> values;
   std::deque<Lazy> lazies;
   std::deque<Nest> nests;
+  /// The latest value that follows each reduction not yet written, in this
+  /// region.
+  llvm::MapVector<const Nest *, Lazy *> waiting;
 };
 
 } // namespace mil::codegen

@@ -33,6 +33,8 @@ struct Attention {
 };
 /// Scratch memory is sized for heads up to this deep.
 constexpr int64_t maxAttentionDepth = 16384;
+/// Whether there are too few queries to lie along the lanes.
+bool hasFewQueries(const Target &target, const Attention &attention);
 void launchAttention(Unit &unit, const Attention &attention);
 
 /// An op that runs in order on one thread: a scalar `scf.for`, or a `linalg` op

@@ -1,0 +1,67 @@
+//===- AttentionKernel.h - Attention, a running softmax -------------------===//
+//
+// Keys are taken a block at a time, and earlier sums are rescaled when the
+// largest score grows, so the scores never exist whole.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_PASSES_CODEGEN_KERNELS_ATTENTIONKERNEL_H
+#define MIL_PASSES_CODEGEN_KERNELS_ATTENTIONKERNEL_H
+
+#include "passes/codegen/kernels/Kernels.h"
+
+namespace mil::codegen {
+
+void launchPanelAttention(Unit &unit, const Attention &attention);
+/// Needs a static number of queries, and keys and values that are dense along
+/// their depth.
+void launchFewQueryAttention(Unit &unit, const Attention &attention);
+
+/// The arguments and items that both kernels have.
+class AttentionKernel {
+protected:
+  /// An item is `width` queries of one head.
+  AttentionKernel(Unit &unit, const Attention &attention, llvm::StringRef kind,
+                  int64_t width);
+
+  /// One head's matrix.
+  struct Matrix {
+    Pointer start;
+    Val rowStride, columnStride;
+    Pointer at(Val row, Val column) const {
+      return start + (row * rowStride + column * columnStride);
+    }
+  };
+
+  void launch(llvm::function_ref<void(Emitter &)> emit) {
+    call.launch(work, emit);
+  }
+  void forEachPanel(
+      Emitter &e,
+      llvm::function_ref<void(const Vals &batch, Val firstQuery)> body) const;
+  static Matrix matrixOf(Emitter &e, const Access &access, const Vals &batch);
+  static int64_t longest(Param depth) {
+    return depth.argument < 0 ? depth.value : maxAttentionDepth;
+  }
+  /// A finite first maximum keeps a wholly masked block from giving -inf -
+  /// -inf.
+  static Val lowestScore(Emitter &e);
+  /// e^x for x <= 0. It gives 0 below the normal numbers, and keeps NaN.
+  static Val expOfNegative(Val x);
+
+  int lanes;
+  int64_t width;
+  double scale;
+  bool hasMask;
+  Param queries, keys, depth, valueDepth;
+  Access query, key, value, mask, destination;
+
+private:
+  Call call;
+  Work work;
+  llvm::SmallVector<Param> itemExtents;
+};
+
+} // namespace mil::codegen
+
+#endif // MIL_PASSES_CODEGEN_KERNELS_ATTENTIONKERNEL_H

@@ -1,0 +1,38 @@
+"""Both attention kernels against NumPy."""
+
+import numpy as np
+import pytest
+from support.program import Program, Type
+from support.tools import run
+
+rng = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("is_flexible", [False, True])
+def test_ragged_and_masked(tmp_path, cpu, is_flexible):
+    p, expected = Program(), {}
+    for queries, keys, depth, width in (1, 150, 40, 72), (3, 70, 64, 64), (70, 101, 24, 19):
+        q, k, v = (
+            3 * rng.standard_normal((2, 3, *shape), np.float32)
+            for shape in [(queries, depth), (keys, depth), (keys, width)]
+        )
+        # The first block of keys is wholly masked for some queries.
+        mask = rng.standard_normal((2, 1, queries, keys), np.float32)
+        mask[0, :, ::2, :66] = -np.inf
+        scores = q.astype(float) @ k.swapaxes(2, 3) / depth**0.5 + mask
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        name, length = f"y{queries}", None if is_flexible else keys
+        expected[name] = weights / weights.sum(-1, keepdims=True) @ v
+        result = p.op(
+            "scaled_dot_product_attention",
+            Type("fp32", expected[name].shape),
+            name,
+            query=p.input(f"q{queries}", q),
+            key=p.input(f"k{queries}", k, (2, 3, length, depth)),
+            value=p.input(f"v{queries}", v, (2, 3, length, width)),
+            attn_mask=p.input(f"m{queries}", mask, (2, 1, queries, length)),
+        )
+        p.output(result)
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu)
+    for name, want in expected.items():
+        np.testing.assert_allclose(got[name], want, atol=1e-4)

@@ -1,0 +1,106 @@
+"""Fusion, memory that is reused or updated in place, and the cache of kernels."""
+
+import math
+
+import numpy as np
+from support.program import Program, Type
+from support.tools import run, tool
+
+rng = np.random.default_rng(0)
+
+
+def kernel_names(model, *flags):
+    text = tool("mil-run", model, "--emit=kernels", *flags).stdout
+    return [line.split("@")[1].split("_")[0] for line in text.splitlines() if "llvm.func" in line]
+
+
+def test_views_and_an_epilogue_add_no_kernel(tmp_path):
+    p = Program()
+    x, w = rng.standard_normal((64, 40), np.float32), rng.standard_normal((32, 64), np.float32)
+    part = p.op("transpose", x.T, x=p.input("x", x), perm=[1, 0])
+    y = p.op("linear", x.T @ w.T, x=part, weight=w, bias=w[:, 0])
+    p.output(p.op("relu", y, "y", x=y))
+    model = p.save(tmp_path / "m.mlmodelc")
+    assert kernel_names(model) == ["tiles"]
+    np.testing.assert_allclose(
+        run(model, p.inputs)["y"], np.maximum(x.T @ w.T + w[:, 0], 0), atol=1e-4
+    )
+
+
+def test_a_value_is_overwritten_only_after_its_last_use(tmp_path):
+    p = Program()
+    x = rng.standard_normal((40, 40), np.float32)
+    a = p.op("tanh", x, x=p.input("x", x))
+    early = p.op("reduce_sum", x[0], x=a, axes=[0])
+    b = p.op("exp", x, x=a)
+    c = p.op("add", x, x=b, y=p.op("transpose", x, x=b, perm=[1, 0]))
+    d = p.op("sin", x, x=c)
+    p.output(p.op("add", x, "y", x=p.op("mul", x, x=d, y=a), y=early))
+    p.output(p.op("add", x, "z", x=c, y=d))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    total = np.exp(np.tanh(x)) + np.exp(np.tanh(x)).T
+    np.testing.assert_allclose(got["y"], np.sin(total) * np.tanh(x) + np.tanh(x).sum(0), atol=1e-5)
+    np.testing.assert_allclose(got["z"], total + np.sin(total), atol=1e-5)
+
+
+def test_states_swap_and_old_values_outlive_an_update(tmp_path):
+    p = Program()
+    first, second = np.float16([1, 2, 3, 4]), np.float16([5, 6, 7, 8])
+    s, t = p.state("s", first), p.state("t", second)
+    old, other = p.op("read_state", first, input=s), p.op("read_state", second, input=t)
+    piece = p.op("slice_by_size", first[:2], x=old, begin=[0], size=[2])
+    new = p.op("slice_update", first, x=old, update=piece, begin=[1], end=[3])
+    p.ops("write_state", [], input=s, data=other)
+    p.ops("write_state", [], input=t, data=new)
+    p.output(p.op("identity", first, "y", x=old))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    assert {name: got[name].tolist() for name in "sty"} == {
+        "s": [5, 6, 7, 8],
+        "t": [1, 1, 2, 4],
+        "y": [1, 2, 3, 4],
+    }
+
+
+def test_inlined_functions_hold_over_the_whole_range(tmp_path):
+    p = Program()
+    ends = [0, 1e-44, 1e-30, 1e-8, 3.9, 4, 50, 1e30, np.inf, np.nan]
+    x = np.float32([*np.linspace(-6, 6, 4001), *ends, *np.negative(ends)])
+    given = p.input("x", x)
+    p.output(*(p.op(kind, x, kind, x=given) for kind in ("erf", "tanh", "exp")))
+    p.output(p.op("log", x, "log", x=given, epsilon=0.0))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    with np.errstate(all="ignore"):
+        for name, function in ("erf", np.vectorize(math.erf)), ("tanh", np.tanh), ("exp", np.exp):
+            want = function(x.astype(float))
+            np.testing.assert_allclose(got[name], want, rtol=2e-6, atol=1e-37, err_msg=name)
+        np.testing.assert_allclose(got["log"], np.log(x.astype(float)), rtol=2e-6, atol=2e-7)
+
+
+def test_the_cache_serves_new_lengths_and_mends_itself(tmp_path, monkeypatch):
+    monkeypatch.setenv("MIL_CACHE_DIR", str(tmp_path / "cache"))
+    p = Program()
+    flexible = Type("fp32", (None, 8))
+    p.output(p.op("softmax", flexible, "y", x=p.input("x", flexible)))
+    model = p.save(tmp_path / "m.mlmodelc")
+
+    def entries(rows):
+        np.testing.assert_allclose(run(model, {"x": np.ones((rows, 8), np.float32)})["y"], 1 / 8)
+        files = [f for f in (tmp_path / "cache").rglob("*") if f.is_file()]
+        return {f: (f.stat().st_mtime_ns, f.read_bytes()) for f in files}
+
+    first = entries(3)
+    assert first
+    assert entries(500) == first
+    for index, (file, (_, content)) in enumerate(first.items()):
+        file.write_bytes(content[: len(content) // 2] if index % 2 else content[:-9] + b"?" * 9)
+    assert {f: c for f, (_, c) in entries(3).items()} == {f: c for f, (_, c) in first.items()}
+
+
+def test_a_cpu_that_cannot_run_here_is_refused(tmp_path):
+    p = Program()
+    p.output(p.op("relu", np.float32([1]), x=p.input("x", np.float32([1]))))
+    model = p.save(tmp_path / "m.mlmodelc")
+    assert "unknown CPU 'z80'" in tool("mil-run", model, "--cpu=z80", "--random-inputs", status=1).stderr
+    assert "cannot run on this machine" in (
+        tool("mil-run", model, "--cpu=apple-m1", "--random-inputs", status=1).stderr
+    )

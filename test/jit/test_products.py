@@ -1,0 +1,179 @@
+"""Products on the JIT, for each form of weight, each kind of kernel and each instruction set."""
+
+import numpy as np
+import pytest
+from support.program import Packed, Program, Type
+from support.tools import relative_error, run, tool
+
+rng = np.random.default_rng(0)
+
+
+def floats(*shape, dtype=np.float32):
+    return rng.standard_normal(shape).astype(dtype)
+
+
+def spread(groups, shape):
+    """Repeats each entry over its block."""
+    for axis, extent in enumerate(shape):
+        groups = groups.repeat(extent // groups.shape[axis], axis)
+    return groups
+
+
+def codes_of(name, values):
+    return values.astype(name) if name.endswith("8") else Packed(name, values)
+
+
+def palettized(p, shape, bits, groups, dtype=np.float16):
+    codes, lut = rng.integers(2**bits, size=shape), floats(*groups, 2**bits, 1, dtype=dtype)
+    dense = np.take_along_axis(spread(lut[..., 0], shape), codes[..., None], -1)[..., 0]
+    indices = p.const(codes_of(f"uint{bits}", codes), blob=True)
+    return p.op("constexpr_lut_to_dense", dense, indices=indices, lut=lut), dense
+
+
+def scaled(p, data, values, groups, offset=None, dtype=np.float16):
+    scale = (floats(*groups) / 8).astype(dtype)
+    shifted = values.astype(np.float32) - (0 if offset is None else spread(offset, values.shape))
+    dense = (shifted.astype(np.float32) * spread(scale, values.shape)).astype(dtype)
+    if offset is not None:
+        offset = codes_of(data.type.dtype, offset)
+    weight = p.op("constexpr_blockwise_shift_scale", dense, data=data, scale=scale, offset=offset)
+    return weight, dense
+
+
+def quantized(p, shape, name, groups, has_offset=False, dtype=np.float16):
+    span = 2 ** int(name[-1])
+    low = 0 if name.startswith("u") else -span // 2
+    values = rng.integers(low, low + span, size=shape)
+    offset = rng.integers(low, low + span, size=groups) if has_offset else None
+    return scaled(p, p.const(codes_of(name, values), blob=True), values, groups, offset, dtype)
+
+
+def weights(p, columns, depth):
+    shape = columns, depth
+    for dtype in np.float16, np.float32:
+        dense = floats(*shape, dtype=dtype)
+        yield p.const(dense, blob=True), dense
+    for bits in 1, 2, 3, 4, 6, 8:
+        yield palettized(p, shape, bits, (1, 1))
+    yield palettized(p, shape, 8, (1, 1), np.float32)
+    yield palettized(p, shape, 4, (columns // 2, 1))
+    yield palettized(p, shape, 6, (1, 2))
+    yield scaled(p, *palettized(p, shape, 4, (1, 1)), (columns, 1))
+    yield quantized(p, shape, "int8", (columns, 1))
+    yield quantized(p, shape, "uint8", (1, 1), has_offset=True, dtype=np.float32)
+    yield quantized(p, shape, "int4", (columns, depth // 20), has_offset=True)
+    yield quantized(p, shape, "uint4", (2, depth // 10))
+
+
+def check(p, expected, tmp_path, *flags, tolerance=3e-6):
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, *flags)
+    errors = {name: relative_error(got[name], want) for name, want in expected.items()}
+    assert max(errors.values()) < tolerance, errors
+    return got
+
+
+def add_output(p, expected, kind, want, dtype, shape=None, **arguments):
+    """Ends in fp32, so that the result is not rounded."""
+    shape = shape or want.shape
+    y = p.op(kind, Type("fp16" if dtype == np.float16 else "fp32", shape), **arguments)
+    y = p.op("cast", Type("fp32", shape), x=y, dtype="fp32")
+    p.output(y)
+    expected[y.name] = want
+
+
+def every_weight(rows, shape=None):
+    p, expected = Program(), {}
+    x = floats(rows, 300, dtype=np.float16)
+    inputs = {t: p.input(f"x{t.__name__}", x.astype(t), shape) for t in (np.float16, np.float32)}
+    for weight, dense in weights(p, 70, 300):
+        want, kind = x.astype(float) @ dense.astype(float).T, dense.dtype.type
+        result = shape and (None, 70)
+        add_output(p, expected, "linear", want, kind, result, x=inputs[kind], weight=weight)
+    return p, expected
+
+
+@pytest.mark.parametrize("rows", [1, 5, 47])
+def test_every_weight_is_decoded_exactly(tmp_path, rows, cpu):
+    check(*every_weight(rows), tmp_path, cpu)
+
+
+def test_fast_precision_is_as_close_as_fp16(tmp_path, cpu):
+    check(*every_weight(47, (None, 300)), tmp_path, cpu, "--precision=fast", tolerance=3e-4)
+
+
+def test_fast_precision_cannot_overflow(tmp_path):
+    p, expected = Program(), {}
+    x, w = np.full((40, 1024), 1e15, np.float32), np.full((64, 1024), -1e15, np.float32)
+    x[1], w[1], w[2] = 0, 0, 1e-25
+    want = x.astype(float) @ w.astype(float).T
+    add_output(p, expected, "linear", want, np.float32, x=p.input("x", x), weight=w)
+    (got,) = check(p, expected, tmp_path, "--precision=fast", tolerance=3e-4).values()
+    np.testing.assert_allclose(got, want, rtol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 13, 530])
+def test_flexible_rows_and_depth_beyond_one_stretch(tmp_path, rows):
+    p = Program()
+    x, w = floats(rows, 4500), floats(130, 4500)
+    y = p.op("linear", Type("fp32", (None, 130)), "y", x=p.input("x", x, (None, 4500)),
+             weight=p.const(w, blob=True))  # fmt: skip
+    p.output(y)
+    check(p, {"y": x.astype(float) @ w.T}, tmp_path)
+
+
+@pytest.mark.parametrize("depth", [0, 37])
+def test_two_activations_of_flexible_depth(tmp_path, depth, cpu):
+    p, expected = Program(), {}
+    x, y = floats(3, 21, depth), floats(3, 35, depth)
+    add_output(p, expected, "matmul", x @ y.swapaxes(1, 2), np.float32, transpose_y=True,
+               x=p.input("x", x, (3, 21, None)), y=p.input("y", y, (3, 35, None)))  # fmt: skip
+    check(p, expected, tmp_path, cpu)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 3e-6), ("fast", 3e-4)])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_convolution_by_a_palette(tmp_path, groups, precision, tolerance):
+    p, expected = Program(), {}
+    x = floats(2, 66, 11, 9, dtype=np.float16)
+    weight, dense = palettized(p, (80, 66 // groups, 3, 3), 6, (5, 1, 1, 1))
+    padded = np.pad(x.astype(float), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::2]
+    parts = zip(np.split(windows, groups, 1), np.split(dense, groups), strict=True)
+    want = np.concatenate([np.einsum("nchwij,ocij->nohw", a, b) for a, b in parts], 1)
+    add_output(p, expected, "conv", want, np.float16, x=p.input("x", x), weight=weight,
+               strides=[2, 1], pad_type="custom", pad=[1, 1, 1, 1], groups=groups)  # fmt: skip
+    check(p, expected, tmp_path, f"--precision={precision}", tolerance=tolerance)
+
+
+def test_weights_whose_columns_are_their_last_axis(tmp_path):
+    p, expected = Program(), {}
+    x = floats(3, 70, dtype=np.float16)
+    given = p.input("x", x)
+    for weight, dense in list(weights(p, 70, 60))[2:]:
+        if dense.dtype == np.float16:
+            add_output(p, expected, "matmul", x.astype(float) @ dense, np.float16, x=given, y=weight)
+    check(p, expected, tmp_path)
+
+
+def test_lookups_decode_only_their_rows(tmp_path):
+    p, expected = Program(), {}
+    rows = np.int32([69, 0, 33, 69])
+    given = p.input("rows", rows)
+    for weight, dense in weights(p, 70, 60):
+        add_output(p, expected, "gather", dense[rows], dense.dtype.type, x=weight, indices=given)
+    check(p, expected, tmp_path, tolerance=1e-30)
+
+
+def test_results_do_not_depend_on_the_thread_count(tmp_path):
+    p, _ = every_weight(47)
+    model = p.save(tmp_path / "m.mlmodelc")
+    one, five = (run(model, p.inputs, f"--threads={count}") for count in (1, 5))
+    assert all(one[name].tobytes() == five[name].tobytes() for name in one)
+
+
+@pytest.mark.parametrize("rows", [1, 47])
+def test_kernels_compile_for_neon(tmp_path, rows):
+    p, _ = every_weight(rows)
+    text = tool("mil-run", p.save(tmp_path / "m.mlmodelc"), "--cpu=apple-m1", "--emit=asm").stdout
+    assert "fmla" in text
+    assert "tbl" in text
