@@ -100,7 +100,10 @@ def test_a_cpu_that_cannot_run_here_is_refused(tmp_path):
     p = Program()
     p.output(p.op("relu", np.float32([1]), x=p.input("x", np.float32([1]))))
     model = p.save(tmp_path / "m.mlmodelc")
-    assert "unknown CPU 'z80'" in tool("mil-run", model, "--cpu=z80", "--random-inputs", status=1).stderr
+    assert (
+        "unknown CPU 'z80'"
+        in tool("mil-run", model, "--cpu=z80", "--random-inputs", status=1).stderr
+    )
     assert "cannot run on this machine" in (
         tool("mil-run", model, "--cpu=apple-m1", "--random-inputs", status=1).stderr
     )

@@ -151,7 +151,9 @@ def test_weights_whose_columns_are_their_last_axis(tmp_path):
     given = p.input("x", x)
     for weight, dense in list(weights(p, 70, 60))[2:]:
         if dense.dtype == np.float16:
-            add_output(p, expected, "matmul", x.astype(float) @ dense, np.float16, x=given, y=weight)
+            add_output(
+                p, expected, "matmul", x.astype(float) @ dense, np.float16, x=given, y=weight
+            )
     check(p, expected, tmp_path)
 
 

@@ -51,6 +51,12 @@ cl::opt<unsigned> threads(reclaim("threads"), cl::value_desc("N"),
 cl::opt<std::string> cpu("cpu", cl::value_desc("name"),
                          cl::desc("Compile for this CPU, such as x86-64-v3"),
                          cl::cat(running));
+cl::opt<KernelForm>
+    emit("emit", cl::desc("Print the JIT's kernels instead of running"),
+         cl::values(clEnumValN(KernelForm::Mlir, "kernels", "as MLIR"),
+                    clEnumValN(KernelForm::Assembly, "asm",
+                               "as assembly, for any --cpu")),
+         cl::cat(running));
 cl::opt<bool>
     randomWeights("random-weights",
                   cl::desc("Make up the weights whose file is absent"),
@@ -171,6 +177,8 @@ absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
               .expect = expect,
               .tolerance = tolerance,
               .toleranceGiven = tolerance.getNumOccurrences() > 0};
+  if (emit.getNumOccurrences())
+    flags.emit = emit;
   if (randomWeights)
     flags.engine.randomWeights = flags.seed;
   for (llvm::StringRef input : inputs) {

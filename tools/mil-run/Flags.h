@@ -23,6 +23,8 @@ struct Flags {
   std::string html;
   std::string trace;
 
+  /// If set, the kernels are printed and nothing runs.
+  std::optional<KernelForm> emit;
   unsigned benchmark = 0;
   bool profile = false;
   bool drift = false;

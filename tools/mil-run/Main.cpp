@@ -2,6 +2,7 @@
 
 #include "lib/support/Status.h"
 #include "tools/common/CommandLine.h"
+#include "tools/mil-run/Emit.h"
 #include "tools/mil-run/Session.h"
 
 #include "llvm/Support/InitLLVM.h"
@@ -25,6 +26,10 @@ int main(int argc, char **argv) {
       std::chrono::microseconds(std::clock() * 1'000'000 / CLOCKS_PER_SEC);
   llvm::InitLLVM init(argc, argv);
   absl::StatusOr<Flags> flags = parseFlags(argc, argv);
+  if (flags.ok() && flags->emit) {
+    absl::Status status = printKernels(*flags);
+    return exitCode(status.ok() ? llvm::success() : report(status));
+  }
   absl::StatusOr<bool> passed =
       flags.ok() ? runSession(*flags, start) : flags.status();
   return exitCode(passed.ok() ? llvm::success(*passed)
