@@ -55,6 +55,9 @@ LogicalResult checkNotLfsPointer(const llvm::MemoryBuffer &file, Location loc) {
 }
 
 LogicalResult checkIsText(const llvm::MemoryBuffer &file, Location loc) {
+  if (file.getBuffer().starts_with("\xFF\xFE") ||
+      file.getBuffer().starts_with("\xFE\xFF"))
+    return failAt(loc, "this text is UTF-16; save it as UTF-8");
   auto isControl = [](unsigned char c) {
     return c < '\t' || (c > '\r' && c < ' ');
   };

@@ -11,7 +11,6 @@
 #include "lib/text/LiteralParser.h"
 #include "lib/text/Text.h"
 #include "lib/text/TypeParser.h"
-#include "llvm/Support/ConvertUTF.h"
 
 using namespace mlir;
 
@@ -204,12 +203,6 @@ static ParseResult checkSize(StringRef text, const TokenStream &in) {
   return success();
 }
 
-static ParseResult checkEncoding(StringRef text, const TokenStream &in) {
-  if (llvm::hasUTF16ByteOrderMark(ArrayRef(text.data(), text.size())))
-    return in.error(in.current(), "this text is UTF-16; save it as UTF-8");
-  return success();
-}
-
 OwningOpRef<ModuleOp> importMIL(llvm::SourceMgr &sources,
                                 MLIRContext *context) {
   context->loadDialect<MILDialect>();
@@ -217,7 +210,7 @@ OwningOpRef<ModuleOp> importMIL(llvm::SourceMgr &sources,
       sources.getMemoryBuffer(sources.getMainFileID());
   StringRef text = buffer->getBuffer();
   TokenStream in(text, StringAttr::get(context, buffer->getBufferIdentifier()));
-  if (checkEncoding(text, in) || checkSize(text, in))
+  if (checkSize(text, in))
     return nullptr;
   return Parser(in).parse();
 }

@@ -38,7 +38,8 @@ def test_published_program(path, tmp_path):
 def reprint(dtype, numbers, tmp_path):
     """The literals that the printer gives for `numbers`."""
     literal = f"tensor<{dtype}, [{len(numbers)}]>([{', '.join(numbers)}])"
-    printed = trip(f"program(1.3) [a = {literal}] {{}}".encode(), tmp_path / dtype).decode()
+    text = f"program(1.3) [a = {literal}] {{ func main<ios18>() {{}} -> (); }}"
+    printed = trip(text.encode(), tmp_path / dtype).decode()
     return re.search(r"\(\[(.*)\]\)", printed)[1].split(", ")
 
 

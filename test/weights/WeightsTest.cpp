@@ -235,7 +235,8 @@ TEST_F(WeightFiles, NewWeightsAreCopiedAndShared) {
     tensor.setInt(size - 1, 8);
     BlobRef second = *store.add(tensor);
 
-    for (auto [ref, last] : {std::pair(first, 7), std::pair(second, 8)}) {
+    for (const auto &[ref, last] :
+         {std::pair(first, 7), std::pair(second, 8)}) {
       EXPECT_TRUE(store.hasFile(ref.path));
       Tensor back = *store.read(ref.path, ref.offset, DType::Int32, {size, 1});
       store.release(back);
