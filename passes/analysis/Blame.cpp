@@ -143,8 +143,11 @@ void Blame::observe(const reference::Step &step, unsigned index,
   Trail before = trailInto(step.op);
   Trail trail{.error = deviation.total, .isBroken = !deviation.isFinite()};
 
-  if (before.zeros && (deviation.inheritedZeros > deviation.underflows ||
-                       (deviation.underflows == 0 && isUnary(step.op))))
+  bool isAlreadyHarmed =
+      before.zeros == before.damage && deviation.inherited > tolerance;
+  if (before.zeros &&
+      (isAlreadyHarmed || deviation.inheritedZeros > deviation.underflows ||
+       (deviation.underflows == 0 && isUnary(step.op))))
     trail.zeros = before.zeros;
   else if (deviation.underflows > 0)
     trail.zeros =

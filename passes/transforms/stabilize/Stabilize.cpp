@@ -1,0 +1,270 @@
+//===- Stabilize.cpp - Repairs what breaks in fp16 ------------------------===//
+
+#include "passes/transforms/stabilize/Stabilize.h"
+
+#include "dialect/Program.h"
+#include "dialect/Types.h"
+#include "passes/transforms/Rewriting.h"
+#include "passes/transforms/stabilize/Guards.h"
+#include "passes/transforms/stabilize/Rescale.h"
+#include "passes/transforms/stabilize/SafeForms.h"
+
+using namespace mlir;
+
+namespace mil {
+
+/// Each round runs the model. Repairs of one kind are made together, so real
+/// models need a handful.
+constexpr int maxRounds = 64;
+
+static bool isHalf(Value value) {
+  return toDType(value.getType()) == DType::Fp16;
+}
+
+namespace {
+
+/// The values of one run that fp16 cannot hold.
+struct Diagnosis {
+  explicit Diagnosis(const Drift &drift);
+
+  Hazards hazards() const;
+
+  const Drift &drift;
+  RangeMap ranges;
+  ValueSet large, tiny;
+
+private:
+  void findLarge();
+  void followUnderflow(const Failure &failure);
+};
+
+class Stabilizer {
+public:
+  Stabilizer(func::FuncOp function, ArrayRef<Arguments> samples,
+             const DriftOptions &options)
+      : function(function), samples(samples), options(options) {}
+
+  FailureOr<Changes> run();
+
+private:
+  /// These give no changes when they have nothing to try.
+  FailureOr<Changes> repair(const Drift &drift);
+  FailureOr<Changes> widenWorst(const Drift &drift);
+
+  LogicalResult checkOutputsFit(const Diagnosis &diagnosis);
+  LogicalResult giveUp(const Drift &drift);
+
+  func::FuncOp function;
+  ArrayRef<Arguments> samples;
+  const DriftOptions &options;
+  bool mayRescale = true;
+  /// The function before a rescaling that the next run has yet to confirm.
+  OwningOpRef<func::FuncOp> beforeRescaling;
+  size_t worstCount = 1;
+};
+
+} // namespace
+
+Diagnosis::Diagnosis(const Drift &drift) : drift(drift) {
+  for (const OpDrift &op : drift.ops)
+    ranges[op.value] = op.range;
+  findLarge();
+  for (const Failure &failure : drift.failures)
+    if (failure.kind == FailureKind::Underflow)
+      followUnderflow(failure);
+}
+
+/// The baseline shows them all, even those behind the first NaN.
+void Diagnosis::findLarge() {
+  auto addIfLarge = [&](Value value) {
+    if (isHalf(value) && ranges.lookup(value).magnitude() > largestFp16)
+      large.insert(value);
+  };
+  for (const OpDrift &op : drift.ops)
+    if (op.range.high > largestFp16)
+      addIfLarge(op.value);
+  for (const Failure &failure : drift.failures) {
+    if (failure.kind == FailureKind::Overflow && isHalf(failure.value))
+      large.insert(failure.value);
+    llvm::for_each(llvm::make_first_range(failure.operands), addIfLarge);
+  }
+  // A large negative value may be a mask, unless it is next to one of those.
+  for (size_t i = 0; i < large.size(); ++i) {
+    Value value = large[i];
+    llvm::for_each(value.getDefiningOp()->getOperands(), addIfLarge);
+    for (Operation *user : value.getUsers())
+      llvm::for_each(user->getResults(), addIfLarge);
+  }
+}
+
+/// Adds the values from the underflow to where it does harm, and those after it
+/// that are tiny throughout.
+void Diagnosis::followUnderflow(const Failure &failure) {
+  ValueSet feedsVictim;
+  if (failure.victim)
+    feedsVictim.insert_range(failure.victim->getOperands());
+  for (size_t i = 0; i < feedsVictim.size(); ++i)
+    if (Operation *op = feedsVictim[i].getDefiningOp())
+      feedsVictim.insert_range(op->getOperands());
+
+  size_t next = tiny.size();
+  for (tiny.insert(failure.value); next < tiny.size(); ++next)
+    for (Operation *user : tiny[next].getUsers())
+      for (Value result : user->getResults())
+        if (isHalf(result) &&
+            (feedsVictim.contains(result) ||
+             ranges.lookup(result).magnitude() < smallestNormalFp16))
+          tiny.insert(result);
+}
+
+Hazards Diagnosis::hazards() const {
+  bool dividesByZero = llvm::any_of(drift.failures, [](const Failure &failure) {
+    return isa<RsqrtOp, RealDivOp>(failure.value.getDefiningOp()) ||
+           failure.victim;
+  });
+  return {.breaks =
+              [this](Value value) {
+                return large.contains(value) || tiny.contains(value);
+              },
+          .mayExceed =
+              [this](Value value, double limit) {
+                return ranges.lookup(value).high > limit;
+              },
+          .mayVanish =
+              [=, this](Value sum, double epsilon) {
+                return tiny.contains(sum) ||
+                       (dividesByZero && epsilon < smallestFp16);
+              }};
+}
+
+LogicalResult Stabilizer::checkOutputsFit(const Diagnosis &diagnosis) {
+  for (auto [index, value] :
+       llvm::enumerate(function.front().getTerminator()->getOperands())) {
+    NumberRange range = diagnosis.ranges.lookup(value);
+    if (diagnosis.large.contains(value) && range.magnitude() > largestFp16)
+      return emitOpError(value.getDefiningOp(),
+                         fmt::format("output '{}' is fp16 but takes values in "
+                                     "{}; export the model with an fp32 output",
+                                     outputName(function, index),
+                                     range.spell()));
+  }
+  return success();
+}
+
+FailureOr<Changes> Stabilizer::widenWorst(const Drift &drift) {
+  std::vector<const OpDrift *> ranked = drift.ranked();
+  for (bool triedAll = false; !triedAll; worstCount *= 2) {
+    triedAll = worstCount >= ranked.size();
+    ValueSet values;
+    for (const OpDrift *op : ArrayRef(ranked).take_front(worstCount)) {
+      // An op that adds more than its own rounding magnifies that of its
+      // operands.
+      constexpr double roundingError = 0x1p-11;
+      if (op->ownError <= roundingError) {
+        values.insert(op->value);
+        continue;
+      }
+      for (Value operand : op->value.getDefiningOp()->getOperands()) {
+        auto cast = operand.getDefiningOp<CastOp>();
+        Value source = cast && !isHalf(operand) ? cast.getX() : operand;
+        if (!isa_and_present<ConstOp>(source.getDefiningOp()))
+          values.insert(source);
+      }
+    }
+    values.remove_if(std::not_fn(isHalf));
+    FailureOr<Changes> changes = keepInFp32(function, values);
+    if (failed(changes) || !changes->empty()) {
+      worstCount *= 2;
+      return changes;
+    }
+  }
+  return Changes();
+}
+
+FailureOr<Changes> Stabilizer::repair(const Drift &drift) {
+  Diagnosis diagnosis(drift);
+  Changes changes = applySafeForms(function, diagnosis.hazards());
+  if (!changes.empty() || (drift.passed() && drift.failures.empty()))
+    return changes;
+  if (changes = addGuards(function, drift); !changes.empty())
+    return changes;
+  if (failed(checkOutputsFit(diagnosis)))
+    return failure();
+
+  if (mayRescale && !diagnosis.large.empty()) {
+    OwningOpRef<func::FuncOp> before = function.clone();
+    FailureOr<Changes> rescaled =
+        rescale(function, diagnosis.large, diagnosis.ranges);
+    if (failed(rescaled))
+      return failure();
+    changes = *rescaled;
+    if (!changes.empty())
+      beforeRescaling = std::move(before);
+  }
+  diagnosis.large.insert_range(diagnosis.tiny);
+  FailureOr<Changes> widened = keepInFp32(function, diagnosis.large);
+  if (failed(widened))
+    return failure();
+  llvm::append_range(changes, *widened);
+
+  // More precision does not help against a NaN that is still there.
+  bool isFinite =
+      llvm::all_of(drift.outputs, std::mem_fn(&OutputDrift::isFinite));
+  if (changes.empty() && isFinite && !drift.passed())
+    return widenWorst(drift);
+  return changes;
+}
+
+LogicalResult Stabilizer::giveUp(const Drift &drift) {
+  if (const Failure *failure = drift.firstFailure())
+    return emitOpError(
+        failure->value.getDefiningOp(),
+        fmt::format("{}, and no repair is known for that", failure->explain()));
+  const OutputDrift &worst =
+      *llvm::max_element(drift.outputs, [](const auto &a, const auto &b) {
+        return std::pair(!a.isFinite, a.error) <
+               std::pair(!b.isFinite, b.error);
+      });
+  return emitError(sourceLoc(function.getLoc()),
+                   fmt::format("after every repair, '{}' has values in {} and "
+                               "an error of {:.2g}; expected finite "
+                               "values and at most {:.2g}",
+                               worst.name, worst.range.spell(), worst.error,
+                               drift.tolerance));
+}
+
+FailureOr<Changes> Stabilizer::run() {
+  Changes all;
+  size_t confirmed = 0;
+  for (int round = 0;; ++round) {
+    FailureOr<Drift> drift = measureDrift(function, samples, options);
+    if (failed(drift))
+      return failure();
+    if (auto before = std::exchange(beforeRescaling, nullptr);
+        before && !drift->passed()) {
+      function.getBody().takeBody(before->getBody());
+      all.erase(all.begin() + confirmed, all.end());
+      mayRescale = false;
+      continue;
+    }
+    confirmed = all.size();
+    FailureOr<Changes> changes = round < maxRounds ? repair(*drift) : Changes();
+    if (failed(changes))
+      return failure();
+    if (changes->empty() && !drift->passed())
+      return giveUp(*drift);
+    if (changes->empty())
+      break;
+    llvm::append_range(all, *changes);
+  }
+  if (!all.empty())
+    removeDeadOps(function);
+  return all;
+}
+
+FailureOr<Changes> stabilize(func::FuncOp function, ArrayRef<Arguments> samples,
+                             const DriftOptions &options) {
+  return Stabilizer(function, samples, options).run();
+}
+
+} // namespace mil

@@ -1,0 +1,47 @@
+//===- StabilizeFp16.td - Repairs what breaks in fp16 --------*- tablegen -*-===//
+
+include "mlir/Pass/PassBase.td"
+
+def StabilizeFp16Pass : Pass<"mil-stabilize-fp16", "::mlir::ModuleOp"> {
+  let summary = "Repair the overflows, underflows and NaNs that `mil-run --drift` finds";
+  let description = [{
+    Runs the model on the samples in fp16 and in fp32, and repairs it until its
+    outputs are finite and within `tolerance`. It says what it changed, and
+    fails if it cannot get there, as when an fp16 output is itself too large.
+    The interface stays. These are its means, in the order that it tries them:
+
+    1. Overflow-safe forms of softplus, log-sum-exp, log-softmax, softmax and
+       the norms that are spelled out with a square and a root.
+    2. Guards. A fully masked row attends to every key instead of giving NaN,
+       and an epsilon that has become zero gets the smallest that fp16 has.
+    3. Powers of two. Connected values that are too large are held divided by
+       one factor, where the ops around them are linear or norms. A norm's
+       epsilon is scaled to the nearest fp16 number, and never to zero. The
+       step is undone unless the samples confirm it.
+    4. fp32 for the ops that make or read the values that remain, and then for
+       the ops that add the most error.
+
+    Without `inputs`, every formula of the first kind gets its safe form, and
+    nothing is run.
+
+    ```
+    e = exp(x = x);
+    s = reduce_sum(axes = [-1], keep_dims = true, x = e);
+    y = real_div(x = e, y = s);
+    ```
+    becomes
+    ```
+    y = softmax(axis = 1, x = x);
+    ```
+  }];
+  let options = [
+    ListOption<"inputs", "inputs", "std::string",
+               "Samples of the inputs and states, as .npz files">,
+    Option<"function", "function", "std::string", "",
+           "The function to repair; by default each one that a sample fits">,
+    Option<"tolerance", "tolerance", "double", "2e-2",
+           "The largest relative L2 error of an output">,
+    Option<"report", "report", "std::string", "",
+           "A file to list the changes in, as JSON">,
+  ];
+}
