@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from support.program import Program, Type
 from support.tools import run, tool
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.program import Packed, Program, Type
 from support.tools import relative_error, run, tool
 
