@@ -1,6 +1,7 @@
 //===- Linear.cpp - Matrix products and attention -------------------------===//
 
 #include "passes/lowering/ops/Families.h"
+#include "passes/transforms/attention/Attention.h"
 
 #include <cmath>
 
@@ -69,11 +70,10 @@ static Array additiveMask(Lowerer &b, Value operand, ArrayRef<Scalar> shape,
   Array mask = b.in(operand);
   if (!mask)
     return mask;
-  if (mask.type.isInteger(1)) {
-    mask = b.map(type, mask, [&](ArrayRef<Scalar> in) {
+  if (mask.type.isInteger(1))
+    mask = b.map(type, mask, [](ArrayRef<Scalar> in) {
       return select(in[0], 0.0, -HUGE_VAL);
     });
-  }
   return b.broadcast(mask, shape).array;
 }
 
@@ -100,13 +100,20 @@ static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
 
   if (b.getOptions().keepForCodegen) {
     Operation *kept = b.clone(*op);
+    // The kernel's scale is a constant, so one that is not goes into the
+    // queries.
+    if (!depth.known() && !op->hasAttr(scaleAttrName)) {
+      query = b.map(b.getF32Type(), query,
+                    [&](ArrayRef<Scalar> in) { return in[0] * rsqrt(depth); });
+      kept->setAttr(scaleAttrName, b.getF64FloatAttr(1));
+    }
     for (auto [operand, array] :
          llvm::zip(kept->getOpOperands(), Arrays{query, key, value, mask}))
       operand.set(array.value);
     Scalars shape = join({batch, {queries, width}});
     kept->getResult(0).setType(
-        RankedTensorType::get(staticShape(shape), query.type));
-    return {kept->getResult(0), query.type, shape};
+        RankedTensorType::get(staticShape(shape), value.type));
+    return {kept->getResult(0), value.type, shape};
   }
 
   Arrays terms{matmul(b, query, key, false, true)};
