@@ -18,12 +18,10 @@ constexpr int64_t maxInlineElements = 256;
 /// Shapes, slice bounds and the like have no more elements than this.
 constexpr int64_t maxHostElements = 16;
 
-/// The elements of `tensor` as a constant of `type`, whose elements are bytes
-/// or wider, or bools.
+/// The elements of `tensor` as a constant of the signless `type`.
 static TypedAttr toConstant(Tensor tensor, RankedTensorType type,
                             StringRef name) {
-  if (bitWidth(tensor.dtype()) < 8)
-    tensor = tensor.cast(DType::Int8);
+
   if (tensor.dtype() == DType::Bool)
     return toDenseAttr(type.getContext(), tensor);
   auto bytes = [&] {
@@ -96,14 +94,12 @@ Array Lowerer::lowerConstant(Value value) {
 
   OpBuilder builder(getContext());
   builder.setInsertionPointToEnd(&constants);
-  bool wholeBytes =
-      stored.getIntOrFloatBitWidth() == type.getIntOrFloatBitWidth();
+
   Value result;
-  if (dense && wholeBytes) {
+  if (dense) {
     result = arith::ConstantOp::create(builder, value.getLoc(),
                                        dense.bitcast(stored));
-  } else if (options.keepForCodegen && wholeBytes &&
-             declared.hasStaticShape()) {
+  } else if (options.keepForCodegen && declared.hasStaticShape()) {
     result = keepWeight(value);
     if (stored != type)
       result = UnrealizedConversionCastOp::create(

@@ -64,8 +64,10 @@ RankedTensorType Lowerer::arrayTypeOf(Value value) {
     llvm::append_range(shape, tensor.getShape());
     type = tensor.getElementType();
   }
-  if (!type.isIntOrFloat()) {
-    fail(fmt::format("cannot compute with {}; expected numbers or booleans",
+  if (!type.isIntOrFloat() ||
+      (type.getIntOrFloatBitWidth() < 8 && !type.isSignlessInteger(1))) {
+    fail(fmt::format("cannot compute with {}; expected booleans, or numbers of "
+                     "8 bits or more",
                      describe(value)));
     type = getI32Type();
   }

@@ -59,7 +59,7 @@ struct Access {
   }
 };
 
-/// `size` positions along an axis.
+/// `size` positions along an axis. A negative stride must be a literal.
 struct Span {
   Scalar begin;
   Scalar size;
@@ -166,7 +166,7 @@ public:
   static Spans whole(const Array &x);
   Array slice(const Array &x, llvm::ArrayRef<Span> spans);
   Array slice(const Array &x, int64_t axis, Span span);
-  /// Strides must be positive.
+
   Array insert(const Array &update, const Array &into,
                llvm::ArrayRef<Span> spans);
   Array concat(llvm::ArrayRef<Array> parts, int64_t axis);
@@ -203,6 +203,8 @@ private:
                   llvm::ArrayRef<Scalar> shape);
   llvm::SmallVector<mlir::OpFoldResult> mixed(llvm::ArrayRef<Scalar> sizes);
   Array extractSlice(const Array &x, llvm::ArrayRef<Span> spans);
+  /// Reverses the axes whose span runs backwards.
+  Array flipBackward(const Array &x, llvm::ArrayRef<Span> spans);
   /// `body` takes the inputs' elements and the result's, and gives the latter.
   Array
   generic(const Array &init, llvm::ArrayRef<Access> inputs,

@@ -156,9 +156,9 @@ Type ScalarBuilder::computeType(Type elementType) {
 }
 
 Type ScalarBuilder::storageType(Type elementType) {
-  if (!isa<IntegerType>(elementType) || elementType.isSignlessInteger(1))
+  if (!elementType.isUnsignedInteger())
     return elementType;
-  return getIntegerType(std::max(8U, elementType.getIntOrFloatBitWidth()));
+  return getIntegerType(elementType.getIntOrFloatBitWidth());
 }
 
 Scalar ScalarBuilder::widen(Value element, Type elementType) {

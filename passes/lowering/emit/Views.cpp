@@ -215,6 +215,35 @@ static bool coversAll(ArrayRef<Span> spans, const Array &x) {
   });
 }
 
+/// The same positions, each span's in rising order.
+static Spans forwardSpans(ArrayRef<Span> spans) {
+  return llvm::map_to_vector<5>(spans, [](const Span &span) {
+    if (span.stride.isNonNegative())
+      return span;
+    return Span{span.begin + (span.size - 1) * span.stride, span.size,
+                -span.stride};
+  });
+}
+
+Array Emitter::flipBackward(const Array &x, ArrayRef<Span> spans) {
+  SmallVector<int64_t> axes;
+  for (int64_t axis : llvm::seq(x.rank()))
+    if (!spans[axis].stride.isNonNegative() && !x.shape[axis].is(1))
+      axes.push_back(axis);
+  if (llvm::all_of(axes, [&](int64_t axis) { return x.shape[axis].known(); })) {
+    Subscripts subscripts = loops(x.rank());
+    for (int64_t axis : axes)
+      subscripts[axis] = *x.shape[axis].known() - 1 - loop(axis);
+    return view(x.shape, {x, subscripts});
+  }
+  return generate(x.shape, x.type, {}, [&](ArrayRef<Scalar>) {
+    Scalars position = indices(x.rank());
+    for (int64_t axis : axes)
+      position[axis] = x.shape[axis] - 1 - position[axis];
+    return load(x, position);
+  });
+}
+
 Array Emitter::extractSlice(const Array &x, ArrayRef<Span> spans) {
   Scalars shape = field(spans, &Span::size);
   if (failed || hasNoElements(shape))
@@ -240,24 +269,7 @@ Array Emitter::slice(const Array &x, ArrayRef<Span> spans) {
       elements.push_back(load(x, spans[0].begin + position * spans[0].stride));
     return fromElements(shape, x.type, elements);
   }
-  if (llvm::all_of(
-          spans, [](const Span &span) { return span.stride.isNonNegative(); }))
-    return extractSlice(x, spans);
-
-  Subscripts subscripts;
-  for (const Span &span : spans)
-    if (span.begin.known() && span.stride.known())
-      subscripts.push_back(loop(static_cast<int64_t>(subscripts.size())) *
-                               *span.stride.known() +
-                           *span.begin.known());
-  if (subscripts.size() == spans.size())
-    return view(shape, {x, subscripts});
-  return generate(shape, x.type, {}, [&](ArrayRef<Scalar>) {
-    Scalars position = indices(x.rank());
-    for (auto [index, span] : llvm::zip(position, spans))
-      index = span.begin + index * span.stride;
-    return load(x, position);
-  });
+  return flipBackward(extractSlice(x, forwardSpans(spans)), spans);
 }
 
 Array Emitter::slice(const Array &x, int64_t axis, Span span) {
@@ -271,13 +283,14 @@ Array Emitter::insert(const Array &update, const Array &into,
   Scalars shape = field(spans, &Span::size);
   if (failed || hasNoElements(shape))
     return into;
-  if (coversAll(spans, into))
-    return withShape(update, into.shape);
-  Value source = castTo(update, staticShape(shape));
-  auto offsets = mixed(field(spans, &Span::begin)),
-       strides = mixed(field(spans, &Span::stride));
+  Array source = flipBackward(withShape(update, shape), spans);
+  Spans places = forwardSpans(spans);
+  if (coversAll(places, into))
+    return withShape(source, into.shape);
+  auto offsets = mixed(field(places, &Span::begin)),
+       strides = mixed(field(places, &Span::stride));
   Array result =
-      makeArray(tensor::InsertSliceOp::create(*this, source, into.value,
+      makeArray(tensor::InsertSliceOp::create(*this, source.value, into.value,
                                               offsets, mixed(shape), strides),
                 into.type, into.shape);
   result.rounded = update.rounded && into.rounded;

@@ -212,7 +212,7 @@ static Array lowerConvTranspose(Lowerer &b, ConvTransposeOp op) {
     input.push_back(b.loop(q) + tap);
     filter.append({tap, b.loop(q + 1)});
     kernelShape.append({taps, axis.stride});
-    flipped.append({{taps - 1, taps, taps.is(1) ? 1 : -1}, {0, axis.stride}});
+    flipped.append({{taps - 1, taps, -1}, {0, axis.stride}});
     border.push_back(taps - 1);
     phases.append({axis.input + (taps - 1), axis.stride});
     reach.push_back(product(ArrayRef(phases).take_back(2)));

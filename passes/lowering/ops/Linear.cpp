@@ -99,14 +99,14 @@ static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
                             query.type);
 
   if (b.getOptions().keepForCodegen) {
-    Operation *kept = b.clone(*op);
-    // The kernel's scale is a constant, so one that is not goes into the
-    // queries.
-    if (!depth.known() && !op->hasAttr(scaleAttrName)) {
+    // The kernel's scale is a constant, so any other goes into the queries.
+    bool scalesQueries = !depth.known() && !op->hasAttr(scaleAttrName);
+    if (scalesQueries)
       query = b.map(b.getF32Type(), query,
                     [&](ArrayRef<Scalar> in) { return in[0] * rsqrt(depth); });
+    Operation *kept = b.clone(*op);
+    if (scalesQueries)
       kept->setAttr(scaleAttrName, b.getF64FloatAttr(1));
-    }
     for (auto [operand, array] :
          llvm::zip(kept->getOpOperands(), Arrays{query, key, value, mask}))
       operand.set(array.value);

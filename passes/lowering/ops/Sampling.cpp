@@ -5,6 +5,14 @@
 using namespace mlir;
 
 namespace mil::lowering {
+
+/// Rounds to the nearest whole number, with ties away from zero.
+static Scalar roundAway(Scalar x) {
+  Scalar below = floor(x), fraction = x - below;
+  return select((fraction > 0.5) | ((fraction == 0.5) & (x > 0)), below + 1,
+                below);
+}
+
 namespace {
 
 /// Reads [N, C, H, W] images between and beyond their pixels.
@@ -16,7 +24,7 @@ struct Sampler {
                     outside);
     };
     if (nearest)
-      return pixel(place(roundEven(y), 2), place(roundEven(x), 3));
+      return pixel(place(roundAway(y), 2), place(roundAway(x), 3));
     Scalar top = floor(y), left = floor(x);
     Place first = place(left, 3), second = place(left + 1, 3);
     auto line = [&](const Place &row) {

@@ -84,15 +84,8 @@ static Array lowerSliceUpdate(Lowerer &b, SliceUpdateOp op) {
     update = b.round(update, x.type);
 
   update = update.rank() == x.rank() ? update : b.reshape(update, sizes);
-  for (int64_t axis : llvm::seq(x.rank())) {
-    Span &span = spans[axis];
-    span.size = update.shape[axis].known() ? update.shape[axis] : span.size;
-    if (span.stride.isNonNegative())
-      continue;
-    update = b.slice(update, axis, {span.size - 1, span.size, -1});
-    span = {max(span.begin + (span.size - 1) * span.stride, 0), span.size,
-            -span.stride};
-  }
+  for (auto [span, extent] : llvm::zip(spans, update.shape))
+    span.size = extent.known() ? extent : span.size;
   return b.insert(update, x, spans);
 }
 

@@ -7,7 +7,7 @@ open, and folds them where it does not. Each test draws seeded parameters and tr
 import numpy as np
 import pytest
 
-from support import LONG_CHECKS, Program, Type, run
+from support import LONG_CHECKS, Program, Type, run, tool
 
 DRAWS = 60 if LONG_CHECKS else 8
 PAD_TYPES = ["valid", "same", "same_lower", "custom"]
@@ -35,7 +35,7 @@ class Drawer:
     def parameter(self, values):
         return self.input(values) if self.is_open else values
 
-    def add(self, kind, rank, dtype="fp32", **arguments):
+    def add(self, kind, rank, dtype="fp32", /, **arguments):
         result = self.program.op(kind, Type(dtype, [None] * rank), **arguments)
         self.program.output(result)
         return result
@@ -116,6 +116,7 @@ def resizes(d):
 
 def compare(d, folder):
     model = d.program.save(folder / "m.mlmodelc")
+    tool("mil-opt", model, "--convert-mil-to-linalg")  # Verifies the IR, which the JIT does not.
     actual = run(model, d.program.inputs)
     for name, expected in run(model, d.program.inputs, engine="reference").items():
         np.testing.assert_allclose(actual[name], expected, 2e-5, 2e-5, err_msg=name, strict=True)
@@ -131,6 +132,22 @@ def test_drawn_geometry(tmp_path, draw, is_open):
     for _ in range(DRAWS):
         draw(d)
     compare(d, tmp_path)
+
+
+def test_nearest_sampling_rounds_ties_away_from_zero(tmp_path):
+    p = Program()
+    x = np.float32([1, 2, 3, 4]).reshape(1, 1, 1, 4)
+    points = np.float32([[across, 0] for across in (-0.5, 0.5, 1.5, 2.5, 0.49999997)])
+    options = {
+        "sampling_mode": "nearest",
+        "coordinates_mode": "unnormalized",
+        "align_corners": True,
+    }
+    options |= {"padding_mode": "constant", "padding_value": 9.0}
+    options |= {"x": p.input("x", x), "coordinates": p.input("points", points[None, None])}
+    p.output(p.op("resample", Type("fp32", [1, 1, 1, 5]), name="y", **options))
+    y = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)["y"]
+    assert y.ravel().tolist() == [9, 2, 3, 4, 1]
 
 
 @both_ways
