@@ -60,17 +60,29 @@ bool hasFiniteElement(const Tensor &tensor) {
          });
 }
 
-/// Floats from -2 to 2, and integers from 0 up to `integerLimit`.
+struct SeedRange {
+  double lowestFloat;
+  double floatLimit;
+  /// Integers start at 0.
+  int integerLimit;
+};
+
+/// An input may be an index, a mask or a magnitude, and nothing says so. These
+/// are tried in turn until the function runs and has finite results.
+constexpr SeedRange seedRanges[] = {
+    {-2, 2, 8}, {-2, 2, 2}, {0, 1, 8}, {0, 1, 2}, {0, 1, 1}};
+
 Tensor seededTensor(StringRef name, DType type, const Shape &shape,
-                    int integerLimit) {
+                    const SeedRange &range) {
   std::mt19937_64 random(llvm::xxh3_64bits(name));
   Tensor tensor(type, shape);
   for (int64_t i = 0; type != DType::String && i < tensor.size(); ++i) {
     double unit = static_cast<double>(random() >> 11) * 0x1p-53;
     tensor.setFloat(
         i, isFloat(type)
-               ? 4 * unit - 2
-               : std::floor(unit * (type == DType::Bool ? 2 : integerLimit)));
+               ? std::lerp(range.lowestFloat, range.floatLimit, unit)
+               : std::floor(unit *
+                            (type == DType::Bool ? 2 : range.integerLimit)));
   }
   return tensor;
 }
@@ -196,7 +208,7 @@ private:
   }
 
   FailureOr<Tensor> makeInput(func::FuncOp function, BlockArgument input,
-                              int integerLimit) {
+                              const SeedRange &range) {
     std::string name = inputName(function, input.getArgNumber());
     std::optional<DType> type = toDType(input.getType());
     if (!type)
@@ -231,7 +243,7 @@ private:
         !status.ok())
       return LogicalResult(emitError(sourceLoc(function.getLoc()))
                            << messageOf(status));
-    return seededTensor(name, *type, shape, integerLimit);
+    return seededTensor(name, *type, shape, range);
   }
 
   FailureOr<Results> run(func::FuncOp function, Executable &executable,
@@ -274,25 +286,32 @@ private:
         options.compiler(function, options.precision);
     if (failed(executable))
       return failure();
-    // Integers are mostly indices, of unknown range. Narrow it until they fit.
-    for (int integerLimit : {8, 2, 1}) {
+    before.results.reset();
+    for (const SeedRange &range : seedRanges) {
+      TensorMap inputs;
       for (BlockArgument input : after.getArguments()) {
-        FailureOr<Tensor> tensor = makeInput(after, input, integerLimit);
+        FailureOr<Tensor> tensor = makeInput(after, input, range);
         if (failed(tensor))
           return failure();
-        before.inputs[inputName(after, input.getArgNumber())] = *tensor;
+        inputs[inputName(after, input.getArgNumber())] = *tensor;
       }
+      bool isLastHope = !before.results && &range == std::end(seedRanges) - 1;
       ScopedDiagnosticHandler retry(function.getContext(), [&](Diagnostic &) {
-        return success(integerLimit > 1);
+        return failure(isLastHope);
       });
-      if (FailureOr<Results> results =
-              run(function, **executable, before.inputs);
-          succeeded(results)) {
+      FailureOr<Results> results = run(function, **executable, inputs);
+      if (failed(results))
+        continue;
+      bool isTelling =
+          llvm::all_of(llvm::make_second_range(*results), hasFiniteElement);
+      if (isTelling || !before.results) {
+        before.inputs = std::move(inputs);
         before.results = *std::move(results);
-        return success();
       }
+      if (isTelling)
+        break;
     }
-    return failure();
+    return success(before.results.has_value());
   }
 
   /// The first value of `after` that differs from its namesake in `before`.
@@ -340,7 +359,8 @@ private:
     }
     if (failed(runFirst(before, function)))
       return emitError(loc) << fmt::format(
-                 "cannot verify --{}: function '{}' does not run before it",
+                 "cannot verify --{}: function '{}' does not run before it; if "
+                 "it needs particular inputs, give them with --inputs",
                  pass, old.getName());
     FailureOr<Results> results = run(function, before.inputs);
     if (failed(results))
