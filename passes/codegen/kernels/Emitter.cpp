@@ -155,6 +155,10 @@ Val pickLanes(Val first, Val second, ArrayRef<int64_t> picks) {
                                            llvm::to_vector_of<int32_t>(picks))};
 }
 
+Val withLane(Val x, int lane, Val scalar) {
+  return x.getEmitter().make<vector::InsertOp>(scalar.get(), x.get(), lane);
+}
+
 Val slice(Val x, int first, int count) {
   return pickLanes(x, x,
                    llvm::to_vector(llvm::seq<int64_t>(first, first + count)));

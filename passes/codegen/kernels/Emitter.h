@@ -78,6 +78,7 @@ Val convert(Val x, mlir::Type elementType);
 /// The same bits as a vector of another element type.
 Val bitcast(Val x, mlir::Type elementType);
 Val pickLanes(Val first, Val second, llvm::ArrayRef<int64_t> picks);
+Val withLane(Val x, int lane, Val scalar);
 Val slice(Val x, int first, int count);
 /// Folds a vector's lanes into a scalar, always in the same order.
 Val foldLanes(Val x, llvm::function_ref<Val(Val, Val)> combine);

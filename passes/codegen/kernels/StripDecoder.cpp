@@ -26,10 +26,10 @@ static int entriesOfRegister(const Target &target) {
 }
 
 bool prefersPlanes(const Target &target, int bits, int planes) {
-  constexpr int shufflesOfOneGather = 32;
+  // Beyond one shuffle for every two codes, loading each entry is quicker.
+  int mostShuffles = 2 * target.lanes;
   return target.byteLookup != ByteLookup::None &&
-         planes * (1 << bits) / entriesOfRegister(target) <=
-             shufflesOfOneGather;
+         planes * (1 << bits) / entriesOfRegister(target) <= mostShuffles;
 }
 
 StripDecoder::StripDecoder(Emitter &e, const Target &target,
@@ -149,6 +149,23 @@ Vals StripDecoder::expand(Val codes) const {
   return values;
 }
 
+/// Codes that are whole bytes index the palette one by one, at twice the rate
+/// of a gather.
+Vals StripDecoder::loadEntries(Pointer codes) const {
+  Vals values(StripFormat::depthOfCodes, e.zeros(format.lanes));
+  for (int k = 0; k < StripFormat::depthOfCodes; ++k)
+    for (int lane = 0; lane < format.lanes; ++lane) {
+      Val code = convert((codes + format.placeOfCode(k, lane)).load(),
+                         e.getI64Type()) &
+                 255;
+      int64_t table = lane / (format.lanes / format.tables);
+      values[k] = withLane(
+          values[k], lane,
+          (strip.as(e.getF32Type()) + (table << format.bits) + code).load());
+    }
+  return values;
+}
+
 void StripDecoder::decode(Val chunk, int depth,
                           function_ref<void(int, Val)> use) const {
   Pointer start = strip + format.headerBytes() + chunk * format.chunkBytes();
@@ -168,7 +185,10 @@ void StripDecoder::decode(Val chunk, int depth,
     return;
   }
   for (int first = 0; first < depth; first += StripFormat::depthOfCodes) {
-    Vals values = expand(codeVector(start, first / StripFormat::depthOfCodes));
+    Vals values =
+        format.lookup == Lookup::Gather && format.bits == 8
+            ? loadEntries(start)
+            : expand(codeVector(start, first / StripFormat::depthOfCodes));
     if (format.blocks) {
       // Padding at the end of the depth belongs to the last block.
       Val block = e.integer(0);

@@ -29,6 +29,7 @@ private:
   Val codeVector(Pointer chunk, int index) const;
   Val lookUp(llvm::ArrayRef<Val> table, Val codes) const;
   Vals expand(Val codes) const;
+  Vals loadEntries(Pointer codes) const;
 
   Emitter &e;
   const Target &target;
