@@ -146,14 +146,28 @@ struct FoldTransposesPass : impl::FoldTransposesPassBase<FoldTransposesPass> {
 
 } // namespace
 
+/// The search visits uses in the order of their lists, which otherwise depends
+/// on earlier rewrites. In program order, a second run sees what the first saw.
+static void sortUseLists(func::FuncOp function) {
+  function.walk([](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(operand.get());
+  });
+}
+
 LogicalResult foldTransposes(func::FuncOp function) {
   WeightTransposer weights(function->getParentOp());
   RewritePatternSet patterns(function.getContext());
   patterns.add<FoldTranspose>(function.getContext(), weights);
   populateReshapePatterns(patterns);
-  LogicalResult result = applyPatterns(function, std::move(patterns));
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  for (bool changed = true; changed;) {
+    sortUseLists(function);
+    if (failed(applyPatterns(function, frozen, &changed)))
+      return failure();
+  }
   updateResultTypes(function);
-  return result;
+  return success();
 }
 
 } // namespace mil

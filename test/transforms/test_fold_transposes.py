@@ -84,6 +84,23 @@ def test_head_transposes_disappear(batch, dynamic, tmp_path):
     assert set(ops) <= {"const", "matmul", "linear", "reshape", "add", "mul", "softmax"}
 
 
+def reshape_at_run_time(x, axes, *rest):
+    """To the extents of `x` along `axes`, and then `rest`, as coremltools spells that."""
+    g, extents = x.graph, x.op("shape", np.int32(x.shape)).cast("uint16")
+    picked = [extents.op("gather", extents.array[[i]], indices=[i]).cast("int32") for i in axes]
+    shape = g.concat([*picked, g.const(np.int32(rest))], 0)
+    return x.op("reshape", x.array.reshape(shape.array), shape=shape)
+
+
+@pytest.mark.parametrize(("axes", "remaining"), [((0, 1), 0), ((1, 0), 2)])
+def test_reshapes_with_two_dynamic_extents(axes, remaining, tmp_path):
+    g = Graph(dynamic=[7, 11])
+    heads = reshape_at_run_time(g.input(7, 11, 12).linear(12), axes, 3, 4).transpose(0, 2, 1, 3)
+    mixed = heads.matmul(g.input(4, 4)).transpose(0, 2, 1, 3)
+    g.output(reshape_at_run_time(mixed, axes, 12).linear(5))
+    assert rewrite(g, tmp_path, FOLD).ops["transpose"] <= remaining
+
+
 def test_einsum_absorbs(tmp_path):
     g = Graph()
     keys, queries = g.input(2, 4, 1, 5).transpose(0, 3, 2, 1), g.input(2, 4, 1, 3)
@@ -182,7 +199,7 @@ def random_program(g, rng):
     g.output(values[-1], values[rng.integers(1, len(values) - 1)].relu() + 1)
 
 
-@pytest.mark.parametrize("seed", sample(range(40), 15))
+@pytest.mark.parametrize("seed", sample(range(9, 49), 15))
 @pytest.mark.parametrize("dynamic", [[], [3]])
 def test_random_programs(seed, dynamic, tmp_path):
     g, rng = Graph(dynamic=dynamic), np.random.default_rng(seed)

@@ -19,13 +19,11 @@ using namespace mlir;
 namespace mil {
 
 /// `x @ y` with the given flags, or its transpose.
-static Operation *buildMatmul(Builder &builder, Value x, Value y,
-                              bool transposeX, bool transposeY,
-                              bool transposeResult) {
-  Value result = transposeResult
-                     ? builder.matmul(y, x, !transposeY, !transposeX)
-                     : builder.matmul(x, y, transposeX, transposeY);
-  return result.getDefiningOp();
+static SmallVector<Value> buildMatmul(Builder &builder, Value x, Value y,
+                                      bool transposeX, bool transposeY,
+                                      bool transposeResult) {
+  return {transposeResult ? builder.matmul(y, x, !transposeY, !transposeX)
+                          : builder.matmul(x, y, transposeX, transposeY)};
 }
 
 static std::optional<Relayout> plan(MatmulOp op, const LayoutRequest &request) {
@@ -81,11 +79,12 @@ static std::optional<Relayout> plan(LinearOp op, const LayoutRequest &request) {
   llvm::erase(featuresLast, rank - 1);
   featuresLast.push_back(rank - 1);
   if (sameOrder(request.value(), featuresLast, request.layout))
-    return Relayout{{{&op.getXMutable(), featuresLast}},
-                    featuresLast,
-                    [=](Builder &builder, ValueRange values) {
-                      return builder.recreate(op, {{"x", values[0]}});
-                    }};
+    return Relayout{
+        {{&op.getXMutable(), featuresLast}},
+        featuresLast,
+        [=](Builder &builder, ValueRange values) {
+          return builder.recreate(op, {{"x", values[0]}})->getResults();
+        }};
 
   Layout featuresFirst = swapLastTwo(featuresLast);
   if (!sameOrder(request.value(), featuresFirst, request.layout) ||
@@ -97,20 +96,19 @@ static std::optional<Relayout> plan(LinearOp op, const LayoutRequest &request) {
   bool swapsX =
       !swapsResult || sameOrder(op.getX(), featuresFirst,
                                 invertPermutationVector(input.layout));
-  return Relayout{{{&op.getXMutable(), swapsX ? featuresFirst : featuresLast}},
-                  swapsResult ? featuresFirst : featuresLast,
-                  [=](Builder &builder, ValueRange values) {
-                    Operation *product = buildMatmul(builder, values[0], weight,
-                                                     swapsX, true, swapsResult);
-                    if (!bias || matchSplat(bias) == 0)
-                      return product;
-                    Value addend =
-                        swapsResult
-                            ? withUnitAxes(builder, bias, {shapeOf(bias)[0], 1})
-                            : bias;
-                    return builder.binary<AddOp>(product->getResult(0), addend)
-                        .getDefiningOp();
-                  }};
+  return Relayout{
+      {{&op.getXMutable(), swapsX ? featuresFirst : featuresLast}},
+      swapsResult ? featuresFirst : featuresLast,
+      [=](Builder &builder, ValueRange values) {
+        SmallVector<Value> product =
+            buildMatmul(builder, values[0], weight, swapsX, true, swapsResult);
+        if (!bias || matchSplat(bias) == 0)
+          return product;
+        Value addend = swapsResult
+                           ? withUnitAxes(builder, bias, {shapeOf(bias)[0], 1})
+                           : bias;
+        return SmallVector{builder.binary<AddOp>(product[0], addend)};
+      }};
 }
 
 /// MIL's only equation is `nchw,nwhu->nchu`, with or without `n`.
@@ -141,11 +139,12 @@ static std::optional<Relayout> plan(EinsumOp op, const LayoutRequest &request) {
   if (sameOrder(request.value(), mirrored, request.layout) &&
       (!fitsMatmul ||
        (isAtHand(x, mirrored) && isAtHand(y, mirrored) && !request.operand)))
-    return Relayout{{{y, mirrored}, {x, mirrored}},
-                    mirrored,
-                    [=](Builder &builder, ValueRange values) {
-                      return builder.recreate(op, {{"values", values}});
-                    }};
+    return Relayout{
+        {{y, mirrored}, {x, mirrored}},
+        mirrored,
+        [=](Builder &builder, ValueRange values) {
+          return builder.recreate(op, {{"values", values}})->getResults();
+        }};
   if (!fitsMatmul)
     return std::nullopt;
 

@@ -70,7 +70,8 @@ static Relayout planElementwise(const LayoutRequest &request) {
       changes.emplace_back(getParam(*operand).name,
                            withUnitAxes(builder, value, shape));
     }
-    return builder.recreate(op, changes, resultTypesIn(op, layout));
+    return builder.recreate(op, changes, resultTypesIn(op, layout))
+        ->getResults();
   };
   return plan;
 }
@@ -80,7 +81,7 @@ static std::optional<Relayout> planReshape(const LayoutRequest &request) {
   std::optional<View> view = stepBack(View::of(op->getResult(0)));
   std::optional<Rearrangement> change =
       view ? asRearrangement(*view) : std::nullopt;
-  if (!change || !isReshapeTarget(tensorTypeOf(op->getResult(0))))
+  if (!change || rankOf(op->getResult(0)) > largestRank)
     return std::nullopt;
   const Groups &given = request.operand ? change->from : change->to;
   std::optional<Layout> other =
@@ -88,16 +89,33 @@ static std::optional<Relayout> planReshape(const LayoutRequest &request) {
                 applyPermutation(given, request.layout));
   if (!other)
     return std::nullopt;
+  Layout operand = request.operand ? request.layout : *other;
   Layout results = request.operand ? *other : request.layout;
   return Relayout{
-      {{&op->getOpOperand(0), request.operand ? request.layout : *other}},
+      {{&op->getOpOperand(0), operand}},
       results,
-      [=](Builder &builder, ValueRange values) -> Operation * {
-        RankedTensorType type = typeInLayout(op->getResult(0), results);
-        Extents shape(type.getShape());
-        llvm::replace(shape, dynamicExtent, int64_t{-1});
-        return builder.create<ReshapeOp>(
-            {{"x", values[0]}, {"shape", builder.integers(shape)}}, Type(type));
+      [=](Builder &builder, ValueRange values) -> SmallVector<Value> {
+        return {rearrange(builder, values[0], change->sizes,
+                          applyPermutation(change->from, operand),
+                          applyPermutation(change->to, results))};
+      }};
+}
+
+/// The extents of any layout only need putting back in order.
+static std::optional<Relayout> planShape(const LayoutRequest &request) {
+  if (!request.operand)
+    return std::nullopt;
+  return Relayout{
+      {{request.operand, request.layout}},
+      identityLayout(1),
+      [=](Builder &builder, ValueRange values) {
+        return builder
+            .create<GatherOp>(
+                {{"x", builder.unary<ShapeOp>(values[0])},
+                 {"indices",
+                  builder.integers(invertPermutationVector(request.layout))},
+                 {"axis", builder.integer(0)}})
+            ->getResults();
       }};
 }
 
@@ -230,7 +248,8 @@ static std::optional<Relayout> planAlongAxes(const LayoutRequest &request) {
       changes.emplace_back(name,
                            reorderList(builder, getArgument(op, name)[0].get(),
                                        params->width, layout));
-    return builder.recreate(op, changes, resultTypesIn(op, results));
+    return builder.recreate(op, changes, resultTypesIn(op, results))
+        ->getResults();
   };
   return plan;
 }
@@ -243,6 +262,8 @@ std::optional<Relayout> planRelayout(const LayoutRequest &request) {
     return std::nullopt;
   if (op->hasTrait<Elementwise>())
     return planElementwise(request);
+  if (isa<ShapeOp>(op))
+    return planShape(request);
   if (isReshape(op))
     return planReshape(request);
   if (isa<MatmulOp, LinearOp, EinsumOp>(op))

@@ -12,7 +12,8 @@ struct Relayout {
   llvm::SmallVector<std::pair<mlir::OpOperand *, Layout>, 2> operands;
   Layout results;
   /// Takes the values of `operands`, in their layouts.
-  std::function<mlir::Operation *(Builder &, mlir::ValueRange)> build;
+  std::function<llvm::SmallVector<mlir::Value>(Builder &, mlir::ValueRange)>
+      build;
 };
 
 /// A request that `op` take `operand` in `layout`, or give its results so if

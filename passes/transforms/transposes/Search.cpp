@@ -214,7 +214,7 @@ static void apply(Operation *op, const Relayout &plan,
     operands.push_back(isIdentityPermutation(layout)
                            ? operand->get()
                            : inLayout(builder, operand->get(), layout));
-  for (Value result : plan.build(builder, operands)->getResults())
+  for (Value result : plan.build(builder, operands))
     results.push_back(
         inLayout(builder, result, invertPermutationVector(plan.results)));
   replace(rewriter, op, results);

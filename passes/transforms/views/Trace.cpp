@@ -3,6 +3,7 @@
 #include "passes/transforms/views/Trace.h"
 
 #include "dialect/Types.h"
+#include "passes/transforms/views/DynamicAxes.h"
 
 #include <cmath>
 
@@ -61,9 +62,7 @@ static Extents staticRuns(ArrayRef<int64_t> shape) {
 static std::optional<View> throughReshape(const View &view, Operation *op) {
   Value x = op->getOperand(0);
   Extents runs = staticRuns(shapeOf(x));
-  // A reshape can trade elements between two dynamic axes.
-  if (runs != staticRuns(view.sourceShape()) ||
-      (runs.size() > 2 && !isa<ExpandDimsOp, SqueezeOp>(op)))
+  if (runs != staticRuns(view.sourceShape()) || !keepsDynamicAxes(op))
     return std::nullopt;
   std::optional<View> result =
       view.reshapedSource(view.sourceShape(), shapeOf(x));
