@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import Packed, sample
 from support.eager import Graph
-from support.rewrites import rewrite
+from support.rewrites import Rewritten, rewrite
 
 FOLD = "--mil-fold-transposes"
 
@@ -164,6 +164,15 @@ def test_weights_absorb_and_stay_compressed(opset, tmp_path):
     assert result.text.count("= constexpr_") == len(weights) - 1
     before, after = (m / "weights/weight.bin" for m in (tmp_path / "model.mlmodelc", result.folder))
     assert after.stat().st_size < before.stat().st_size + 64 * len(weights)
+
+
+def test_a_weight_that_functions_share_is_not_copied(tmp_path):
+    g = Graph()
+    g.output(g.const(g.random(6, 5)).transpose(1, 0) + g.input(1))
+    model = g.program.save(tmp_path / "model.mlmodelc")
+    head, _, function = g.program.text().removesuffix("}\n").partition("    func main")
+    (model / "model.mil").write_text(f"{head}func main{function}func other{function}}}")
+    assert Rewritten(model).then(FOLD).ops["transpose"] == 2
 
 
 def random_program(g, rng):

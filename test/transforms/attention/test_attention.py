@@ -276,7 +276,7 @@ def test_tiles_have_the_sizes_asked_for(options, kind, shapes, tmp_path):
     assert rewrite(build(scaled_scores), tmp_path, split(options)).shapes(kind) == shapes
 
 
-@pytest.mark.parametrize("limit", sample([200, 2000, 30000, 100000], 2))
+@pytest.mark.parametrize("limit", sample([200, 2000, 30000, 50000], 2))
 def test_no_scores_exceed_the_limit(limit, tmp_path):
     g = Graph()
     g.output(fused_op(g, g.input(1, 2, 70, 1), g.input(1, 2, 150, 1), g.input(1, 2, 150, 1)))
