@@ -11,7 +11,9 @@ def StabilizeFp16Pass : Pass<"mil-stabilize-fp16", "::mlir::ModuleOp"> {
     The interface stays. These are its means, in the order that it tries them:
 
     1. Overflow-safe forms of softplus, log-sum-exp, log-softmax, softmax and
-       the norms that are spelled out with a square and a root.
+       the norms that are spelled out with a square and a root. The `softplus`
+       and `reduce_log_sum_exp` ops get theirs as soon as the samples would
+       overflow the plain formula, which a device may use.
     2. Guards. A fully masked row attends to every key instead of giving NaN,
        and an epsilon that has become zero gets the smallest that fp16 has.
     3. Powers of two. Connected values that are too large are held divided by
