@@ -1,0 +1,40 @@
+include "mlir/Pass/PassBase.td"
+
+def LintAnePass : Pass<"mil-lint-ane", "::mlir::ModuleOp"> {
+  let summary = "Report what may keep a model off the Neural Engine, or go wrong on it";
+  let description = [{
+    Checks [the rules](ane-rules.md), and changes nothing. It needs no weight
+    file, unless it is given `inputs`. Findings are grouped by rule. One names a
+    fix only if that fix removes it.
+
+    `rules`, `skip` and `fail-on` take the ids of rules, the risks `placement`,
+    `results` and `speed`, `default` for all that are not disputed, or `all`.
+
+    ```
+    tensor<fp32, [1, 64]> y = relu(x = x);
+    ```
+    gives
+    ```
+    Neural Engine risks on the M1:
+    fp32 (1): fp32 arithmetic runs off the Neural Engine [placement, documented]
+      relu 'y' line 4
+      fix: --mil-cast-fp16
+    ```
+  }];
+  let options = [
+    Option<"chip", "chip", "std::string", "\"m1\"",
+           "m1 to m5, or a13 to a18, which also have the limits of iOS">,
+    ListOption<"rules", "rules", "std::string",
+               "The rules to check, in place of the default ones">,
+    ListOption<"skip", "skip", "std::string", "Rules to leave out">,
+    ListOption<"inputs", "inputs", "std::string",
+               "Samples of the inputs and states, as .npz files">,
+    ListOption<"failOn", "fail-on", "std::string",
+               "Exit with 1 if one of these rules has a finding">,
+    Option<"places", "places", "unsigned", "2",
+           "The number of places to list for each rule">,
+    Option<"json", "json", "bool", "false", "Print every finding, as JSON">,
+    Option<"listRules", "list-rules", "bool", "false",
+           "Print the rules, as Markdown, and check nothing">,
+  ];
+}

@@ -1,0 +1,185 @@
+//===- CastFp16.cpp - Moves fp32 arithmetic to fp16 -----------------------===//
+
+#include "dialect/Builder.h"
+#include "dialect/Constants.h"
+#include "dialect/NamePatterns.h"
+#include "dialect/Names.h"
+#include "dialect/Types.h"
+#include "lib/weights/WeightStore.h"
+#include "mlir/Pass/Pass.h"
+#include "passes/analysis/Narrowing.h"
+#include "passes/analysis/Samples.h"
+#include "passes/transforms/Rewriting.h"
+#include "passes/transforms/ane/Repairs.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+
+namespace mil {
+#define GEN_PASS_DECL_CASTFP16PASS
+#define GEN_PASS_DEF_CASTFP16PASS
+#include "passes/transforms/ane/CastFp16.h.inc"
+
+namespace {
+
+class Narrower {
+public:
+  explicit Narrower(MLIRContext *context)
+      : rewriter(context), fp16(rewriter.getF16Type()) {}
+
+  LogicalResult narrow(Operation *op);
+
+private:
+  FailureOr<Value> halve(Value value);
+  FailureOr<Value> halveConstant(Builder &builder, Value value);
+
+  IRRewriter rewriter;
+  Type fp16;
+  DenseMap<Value, Value> halves;
+};
+
+} // namespace
+
+static void nameAfter(Value half, Value value) {
+  if (!nameOf(value).empty())
+    half.setLoc(namedLoc(half.getLoc(), {(nameOf(value) + "_fp16").str()}));
+}
+
+FailureOr<Value> Narrower::halveConstant(Builder &builder, Value value) {
+  Operation *op = value.getDefiningOp();
+  if (auto constant = dyn_cast<ConstOp>(op)) {
+    FailureOr<Tensor> tensor = readTensor(constant);
+    if (failed(tensor))
+      return failure();
+    Tensor half = tensor->cast(DType::Fp16);
+    // Such a number is there to keep something from being zero.
+    if (half.size() == 1 && half.getFloat(0) == 0 && tensor->getFloat(0) != 0)
+      half.setFloat(0, std::copysign(smallestFp16, tensor->getFloat(0)));
+    weightsOf(op->getContext()).release(*tensor);
+    return builder.constant(half);
+  }
+  SmallVector<Argument> changes;
+  for (OpOperand &part : op->getOpOperands()) {
+    if (!narrowsWithOp(part))
+      continue;
+    FailureOr<Value> half = halve(part.get());
+    if (failed(half))
+      return failure();
+    changes.emplace_back(getParam(part).name, *half);
+    // A sparse weight takes its mask from the op that gives its values.
+    if (half->getDefiningOp()->getNumResults() == 2)
+      changes.emplace_back("mask", half->getDefiningOp()->getResult(0));
+  }
+  return builder.recreate(op, changes)
+      ->getResult(cast<OpResult>(value).getResultNumber());
+}
+
+FailureOr<Value> Narrower::halve(Value value) {
+  if (Value known = halves.lookup(value))
+    return known;
+  Operation *op = value.getDefiningOp();
+  Value source =
+      isa_and_present<CastOp, ConstexprCastOp>(op) ? op->getOperand(0) : value;
+  if (elementTypeOf(source) == fp16)
+    return source;
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPointAfterValue(value);
+  Builder builder(rewriter, value.getLoc());
+  if (!requireWeights(value)) {
+    Value half = builder.cast(source, fp16);
+    nameAfter(half, value);
+    return halves[value] = half;
+  }
+  FailureOr<Value> half = halveConstant(builder, value);
+  if (failed(half))
+    return failure();
+  half->getDefiningOp()->setLoc(op->getLoc());
+  return halves[value] = *half;
+}
+
+LogicalResult Narrower::narrow(Operation *op) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!narrowsWithOp(operand))
+      continue;
+    FailureOr<Value> half = halve(operand.get());
+    if (failed(half))
+      return failure();
+    operand.set(*half);
+  }
+  rewriter.setInsertionPointAfter(op);
+  Builder builder(rewriter, op->getLoc());
+  for (Value result : op->getResults()) {
+    Type type = elementTypeOf(result);
+    if (!type.isF32())
+      continue;
+    result.setType(tensorTypeOf(result).clone(fp16));
+    Value wide = builder.cast(result, type);
+    result.replaceAllUsesExcept(wide, wide.getDefiningOp());
+    for (Operation *user : llvm::to_vector(wide.getUsers()))
+      if (isa<CastOp, ShapeOp>(user)) {
+        user->setOperand(0, result);
+        if (user->getResult(0).getType() == result.getType())
+          rewriter.replaceAllOpUsesWith(user, result);
+      }
+  }
+  return success();
+}
+
+namespace {
+struct CastFp16Pass : impl::CastFp16PassBase<CastFp16Pass> {
+  using Base::Base;
+
+  LogicalResult run() {
+    ModuleOp program = getOperation();
+    NamePatterns kept(keep);
+    std::vector<Operation *> ops;
+    program.walk([&](Operation *op) {
+      if (computesInFp32(op) && !kept.matches(kindOf(op)) &&
+          llvm::none_of(op->getResults(), [&](Value result) {
+            return kept.matches(nameOf(result));
+          }))
+        ops.push_back(op);
+    });
+    auto samples = readSamples(&getContext(), inputs);
+    if (failed(samples) || ops.empty())
+      return samples;
+    FailureOr<RangeMap> ranges = measureRanges(program, *samples);
+    if (failed(ranges))
+      return failure();
+
+    Narrowing narrowing(program, *ranges);
+    llvm::MapVector<StringRef, std::vector<Operation *>> obstacles;
+    llvm::erase_if(ops, [&](Operation *op) {
+      StringRef obstacle = narrowing.findObstacle(op);
+      if (!obstacle.empty())
+        obstacles[obstacle].push_back(op);
+      return !obstacle.empty();
+    });
+    for (const auto &[obstacle, left] : obstacles)
+      emitRemark(
+          sourceLoc(left[0]->getLoc()),
+          fmt::format("{} stays in fp32: {}{}", describe(left[0]), obstacle,
+                      left.size() == 1 ? ""
+                                       : fmt::format(" (and {} more like it)",
+                                                     left.size() - 1)));
+
+    Narrower narrower(&getContext());
+    for (OpOperand *mask : narrowing.masksToRaise()) {
+      if (failed(raiseMask(*mask)))
+        return failure();
+    }
+    for (Operation *op : ops)
+      if (failed(narrower.narrow(op)))
+        return failure();
+    removeDeadOps(program);
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (failed(run()))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace mil

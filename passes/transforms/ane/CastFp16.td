@@ -1,0 +1,32 @@
+include "mlir/Pass/PassBase.td"
+
+def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
+  let summary = "Move fp32 arithmetic and weights to fp16";
+  let description = [{
+    Inputs and outputs keep their types, with a `cast` next to them. Compressed
+    weights stay compressed, with fp16 palettes and scales. An epsilon never
+    rounds to zero, and a mask below fp16's range becomes -40000.
+
+    An op stays in fp32, with a remark, if one of its constants is too large for
+    fp16 or wholly below its normal numbers, or if it computes on the way to an
+    integer. With `inputs` the same holds for every value that the samples
+    give. Without them nothing is known of the activations, so check the result
+    with `mil-run --drift`.
+
+    ```
+    tensor<fp32, [4, 8]> y = linear(weight = w, x = x);
+    ```
+    becomes
+    ```
+    tensor<fp16, [4, 16]> x_fp16 = cast(dtype = "fp16", x = x);
+    tensor<fp16, [4, 8]> y_fp16 = linear(weight = w, x = x_fp16);
+    tensor<fp32, [4, 8]> y = cast(dtype = "fp32", x = y_fp16);
+    ```
+  }];
+  let options = [
+    ListOption<"inputs", "inputs", "std::string",
+               "Samples of the inputs and states, as .npz files">,
+    ListOption<"keep", "keep", "std::string",
+               "Ops to leave in fp32: kinds, or patterns of their results' names">,
+  ];
+}

@@ -1,0 +1,26 @@
+include "mlir/Pass/PassBase.td"
+
+def ChannelsFirstPass : Pass<"mil-channels-first", "::mlir::ModuleOp"> {
+  let summary = "Move a transformer to the (B, C, 1, S) layout";
+  let description = [{
+    Each `linear`, and each `matmul` by a constant matrix, becomes a 1×1 `conv`.
+    Its weight keeps its encoding and its bytes. Norms, reductions, `softmax`,
+    `concat` and element-wise ops next to such a `conv` take its layout, and
+    attention becomes one pair of `einsum`s for each head. What remains is a
+    transpose of each layer's keys and mask, and those at the interface, which
+    stays as it is.
+
+    A value in the new layout has its old name with `_nchw` added.
+
+    Before:
+    ```
+    tensor<fp16, [1, 50, 32]> n = layer_norm(axes = [-1], x = x);
+    tensor<fp16, [1, 50, 64]> y = linear(weight = w, x = n);
+    ```
+    After, between one transpose of `x` and one of `y_nchw`:
+    ```
+    tensor<fp16, [1, 32, 1, 50]> n_nchw = layer_norm(axes = [1], x = moved);
+    tensor<fp16, [1, 64, 1, 50]> y_nchw = conv(weight = w, x = n_nchw);
+    ```
+  }];
+}

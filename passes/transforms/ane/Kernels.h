@@ -1,0 +1,24 @@
+//===- Kernels.h - Matrices as the kernels of 1x1 convolutions ------------===//
+
+#ifndef MIL_PASSES_TRANSFORMS_ANE_KERNELS_H
+#define MIL_PASSES_TRANSFORMS_ANE_KERNELS_H
+
+#include "dialect/Builder.h"
+
+namespace mil {
+
+/// Gives weights two more axes of extent 1, in their own encoding. Nothing is
+/// read or copied: the new constants refer to the same blobs.
+class Kernels {
+public:
+  mlir::Value of(mlir::OpBuilder &builder, mlir::Value matrix);
+
+private:
+  mlir::Operation *extend(Builder &builder, mlir::Operation *compressed);
+
+  llvm::DenseMap<mlir::Value, mlir::Value> kernels;
+};
+
+} // namespace mil
+
+#endif // MIL_PASSES_TRANSFORMS_ANE_KERNELS_H
