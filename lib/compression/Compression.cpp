@@ -13,24 +13,70 @@ namespace {
 
 using Row = absl::Span<const float>;
 
-Row rowOf(const Tensor &matrix, int64_t row) {
-  return matrix.as<const float>().subspan(row * matrix.shape()[1],
-                                          matrix.shape()[1]);
-}
+/// Gives a matrix's rows as floats, one at a time, so that they stay in cache.
+class RowReader {
+public:
+  explicit RowReader(const Tensor &matrix)
+      : matrix(matrix), length(matrix.shape()[1]) {}
 
-/// `restored` is rounded to `type` first, as decompression does.
-double relativeError(const Tensor &restored, DType type,
-                     const Tensor &numbers) {
-  Tensor rounded = restored.cast(type).cast(DType::Fp32);
-  Row found = rounded.as<const float>(), wanted = numbers.as<const float>();
-  double error = 0, norm = 0;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    double difference = static_cast<double>(found[i]) - wanted[i];
-    error += difference * difference;
-    norm += static_cast<double>(wanted[i]) * wanted[i];
+  absl::Span<const uint16_t> codes(int64_t row) const {
+    return matrix.as<const uint16_t>().subspan(row * length, length);
   }
-  return error == 0 ? 0 : std::sqrt(error / norm);
-}
+
+  Row floats(int64_t row) {
+    if (matrix.dtype() == DType::Fp32)
+      return matrix.as<const float>().subspan(row * length, length);
+    static const std::vector<float> halves = [] {
+      std::vector<float> table(1 << 16);
+      for (size_t code = 0; code < table.size(); ++code)
+        table[code] = halfToFloat(code);
+      return table;
+    }();
+    buffer.resize(length);
+    std::ranges::transform(codes(row), buffer.begin(),
+                           [](uint16_t code) { return halves[code]; });
+    return buffer;
+  }
+
+private:
+  const Tensor &matrix;
+  int64_t length;
+  std::vector<float> buffer;
+};
+
+struct ErrorSum {
+  double squaredError = 0;
+  double squaredNorm = 0;
+
+  double relative() const {
+    return squaredError == 0 ? 0 : std::sqrt(squaredError / squaredNorm);
+  }
+};
+
+class Palette {
+public:
+  Palette(absl::Span<const HistogramBin> bins, int size, DType type)
+      : entries(clusterMeans(bins, size)) {
+    entries.resize(size, entries.back());
+    for (int i = 0; i < size; ++i) {
+      entries[i] = roundTo(type, entries[i]);
+      lowerBounds.push_back((entries[std::max(i - 1, 0)] + entries[i]) / 2);
+    }
+  }
+
+  double operator[](size_t index) const { return entries[index]; }
+
+  uint8_t nearest(double value) const {
+    size_t index = 0;
+    for (size_t step = entries.size() / 2; step > 0; step /= 2)
+      index += value > lowerBounds[index + step] ? step : 0;
+    return static_cast<uint8_t>(index);
+  }
+
+private:
+  std::vector<double> entries;
+  std::vector<double> lowerBounds;
+};
 
 void append(std::vector<HistogramBin> &bins, double value, double count) {
   if (bins.empty() || bins.back().value != value)
@@ -90,27 +136,32 @@ struct Grid {
         std::min(std::max(value / scale + zeroPoint, lowest), highest);
     return clamped + rounder - rounder;
   }
-  float restore(float level) const { return scale * (level - zeroPoint); }
-
-  double squaredError(Row row) const {
-    // Separate sums let the loop vectorise without reordering any of them.
-    constexpr size_t lanes = 8;
-    double sums[lanes] = {};
-    auto add = [&](size_t i, size_t lane) {
-      double difference = restore(level(row[i])) - row[i];
-      sums[lane] += difference * difference;
-    };
-    size_t i = 0;
-    for (; i + lanes <= row.size(); i += lanes)
-      for (size_t lane = 0; lane < lanes; ++lane)
-        add(i + lane, lane);
-    for (; i < row.size(); ++i)
-      add(i, 0);
-    return std::accumulate(sums, sums + lanes, 0.0);
+  float restore(float value) const {
+    return scale * (level(value) - zeroPoint);
   }
 };
 
-Grid chooseGrid(Row row, DType type, int bits, bool symmetric) {
+/// Separate sums let the loop vectorise without reordering any of them.
+template <typename Term>
+double sumOfSquares(Row row, Term term) {
+  constexpr size_t lanes = 8;
+  double sums[lanes] = {};
+  auto square = [&](size_t i) {
+    double number = term(row[i]);
+    return number * number;
+  };
+  size_t i = 0;
+  for (; i + lanes <= row.size(); i += lanes)
+    for (size_t lane = 0; lane < lanes; ++lane)
+      sums[lane] += square(i + lane);
+  for (; i < row.size(); ++i)
+    sums[0] += square(i);
+  return std::accumulate(sums, sums + lanes, 0.0);
+}
+
+/// With its squared error, which is infinite if every grid would overflow.
+std::pair<Grid, double> chooseGrid(Row row, DType type, int bits,
+                                   bool symmetric) {
   auto highest = static_cast<float>((1 << (bits - 1)) - 1);
   Grid grid{1, 0, -highest - 1, highest};
   float low = 0, high = 0;
@@ -119,7 +170,7 @@ Grid chooseGrid(Row row, DType type, int bits, bool symmetric) {
     high = std::max(high, value);
   }
   if (low == high)
-    return grid;
+    return {grid, 0};
   double spanning = std::max(high, -low) / highest;
   if (!symmetric) {
     spanning = (static_cast<double>(high) - low) / (grid.highest - grid.lowest);
@@ -135,82 +186,114 @@ Grid chooseGrid(Row row, DType type, int bits, bool symmetric) {
   for (int i = 0; i < 8; ++i) {
     grid.scale = static_cast<float>(
         std::max(roundTo(type, spanning / (1 + i * step)), smallest));
-    if (double error = grid.squaredError(row); error < bestError) {
+    double error = sumOfSquares(
+        row, [grid](float value) { return grid.restore(value) - value; });
+    float extreme = std::max(grid.restore(high), -grid.restore(low));
+    if (error < bestError && std::isfinite(roundTo(type, extreme))) {
       best = grid;
       bestError = error;
     }
   }
-  return best;
+  return {best, bestError};
 }
 
 } // namespace
 
 Palettized palettize(const Tensor &rows, int bits) {
   int64_t count = rows.shape()[0], length = rows.shape()[1];
-  int entries = 1 << bits;
-  Tensor numbers = rows.cast(DType::Fp32), restored(DType::Fp32, rows.shape());
+  int size = 1 << bits;
   Palettized result{Tensor(DType::UInt8, rows.shape()),
-                    Tensor(rows.dtype(), {count, entries})};
+                    Tensor(rows.dtype(), {count, size})};
+  // Sorting a short row is quicker than scanning a table of all halves.
+  bool usesTable = rows.dtype() == DType::Fp16 && length >= 2048;
+  RowReader reader(rows);
+  ErrorSum error;
   for (int64_t r = 0; r < count; ++r) {
-    Row row = rowOf(numbers, r);
-    // Sorting a short row is quicker than scanning a table of all halves.
-    bool isCounted = rows.dtype() == DType::Fp16 && length >= 2048;
-    std::vector<double> palette = clusterMeans(
-        isCounted
-            ? countHalves(rows.as<const uint16_t>().subspan(r * length, length))
-            : countFloats(row),
-        entries);
-    palette.resize(entries, palette.back());
-    std::vector<double> lowerBounds(entries);
-    for (int i = 0; i < entries; ++i) {
-      palette[i] = roundTo(rows.dtype(), palette[i]);
-      result.palettes.setFloat(r * entries + i, palette[i]);
-      lowerBounds[i] = (palette[std::max(i - 1, 0)] + palette[i]) / 2;
-    }
+    std::vector<HistogramBin> bins = usesTable ? countHalves(reader.codes(r))
+                                               : countFloats(reader.floats(r));
+    Palette palette(bins, size, rows.dtype());
+    for (int i = 0; i < size; ++i)
+      result.palettes.setFloat(r * size + i, palette[i]);
 
+    std::vector<uint8_t> table(usesTable ? 1 << 16 : 0);
+    for (auto [value, occurrences] : bins) {
+      uint8_t index = palette.nearest(value);
+      error.squaredError +=
+          (palette[index] - value) * (palette[index] - value) * occurrences;
+      error.squaredNorm += value * value * occurrences;
+      if (usesTable)
+        table[floatToHalf(static_cast<float>(value))] = index;
+    }
     uint8_t *indices = result.indices.as<uint8_t>().data() + r * length;
-    float *values = restored.as<float>().data() + r * length;
-    for (int64_t i = 0; i < length; ++i) {
-      int index = 0;
-      for (int step = entries / 2; step > 0; step /= 2)
-        index += step & -static_cast<int>(row[i] > lowerBounds[index + step]);
-      indices[i] = static_cast<uint8_t>(index);
-      values[i] = static_cast<float>(palette[index]);
+    if (usesTable) {
+      // The two zeros share a bin.
+      table[floatToHalf(0.0F)] = table[floatToHalf(-0.0F)] = palette.nearest(0);
+      std::ranges::transform(reader.codes(r), indices,
+                             [&](uint16_t code) { return table[code]; });
+    } else {
+      std::ranges::transform(reader.floats(r), indices, [&](float value) {
+        return palette.nearest(value);
+      });
     }
   }
-  result.error = relativeError(restored, DType::Fp32, numbers);
+  result.error = error.relative();
   return result;
 }
 
 Quantized quantize(const Tensor &rows, int bits, bool symmetric) {
   int64_t count = rows.shape()[0], length = rows.shape()[1];
-  Tensor numbers = rows.cast(DType::Fp32), restored(DType::Fp32, rows.shape());
   Quantized result{Tensor(DType::Int8, rows.shape()),
                    Tensor(rows.dtype(), {count}), Tensor(DType::Int8, {count})};
+  RowReader reader(rows);
+  ErrorSum error;
   for (int64_t r = 0; r < count; ++r) {
-    Row row = rowOf(numbers, r);
-    Grid grid = chooseGrid(row, rows.dtype(), bits, symmetric);
+    Row row = reader.floats(r);
+    auto [grid, squaredError] = chooseGrid(row, rows.dtype(), bits, symmetric);
     result.scales.setFloat(r, grid.scale);
     result.zeroPoints.setFloat(r, grid.zeroPoint);
-    int8_t *data = result.data.as<int8_t>().data() + r * length;
-    float *values = restored.as<float>().data() + r * length;
-    for (int64_t i = 0; i < length; ++i) {
-      float level = grid.level(row[i]);
-      data[i] = static_cast<int8_t>(level);
-      values[i] = grid.restore(level);
-    }
+    std::ranges::transform(
+        row, result.data.as<int8_t>().data() + r * length,
+        [grid](float value) { return static_cast<int8_t>(grid.level(value)); });
+    error.squaredError += squaredError;
+    error.squaredNorm += sumOfSquares(row, [](float value) { return value; });
   }
-  result.error = relativeError(restored, rows.dtype(), numbers);
+  result.error = error.relative();
   return result;
 }
 
+Tensor pack(const Tensor &bytes, DType type) {
+  int bits = bitWidth(type);
+  if (bits == 8)
+    return bytes;
+  Tensor packed(type, bytes.shape());
+  std::byte *next = packed.bytes();
+  unsigned pending = 0;
+  int pendingBits = 0;
+  for (uint8_t value : bytes.as<const uint8_t>()) {
+    pending |= (value & ((1U << bits) - 1)) << pendingBits;
+    if ((pendingBits += bits) >= 8) {
+      *next++ = static_cast<std::byte>(pending);
+      pending >>= 8;
+      pendingBits -= 8;
+    }
+  }
+  if (pendingBits > 0)
+    *next = static_cast<std::byte>(pending);
+  return packed;
+}
+
 bool isFinite(const Tensor &tensor) {
+  constexpr uint16_t halfExponent = 0x7C00;
+  if (tensor.dtype() == DType::Fp16)
+    return std::ranges::none_of(tensor.as<const uint16_t>(), [](uint16_t code) {
+      return (code & halfExponent) == halfExponent;
+    });
   if (!isFloat(tensor.dtype()))
     return true;
   Tensor numbers = tensor.cast(DType::Fp32);
-  Row all = numbers.as<const float>();
-  return std::all_of(all.begin(), all.end(),
-                     [](float number) { return std::isfinite(number); });
+  return std::ranges::all_of(numbers.as<const float>(), [](float number) {
+    return std::isfinite(number);
+  });
 }
 
 } // namespace mil

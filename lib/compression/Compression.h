@@ -38,6 +38,9 @@ struct Quantized {
 /// range to some that clip its extremes.
 Quantized quantize(const Tensor &rows, int bits, bool symmetric);
 
+/// Packs uint8 or int8 numbers into a type of the same kind that holds them.
+Tensor pack(const Tensor &bytes, DType type);
+
 /// Whether a tensor holds neither an infinity nor a NaN.
 bool isFinite(const Tensor &tensor);
 

@@ -21,8 +21,8 @@ Encoding encodeAsPalettes(const Tensor &weight, const ChannelLayout &layout,
                             groupSize, layout.outputs())};
   int64_t groups = groupSize ? layout.outputs() / groupSize : 1;
   Palettized result = palettize(layout.arrange(weight, groups), bits);
-  Tensor indices = layout.restore(result.indices)
-                       .cast(*parseDType(fmt::format("uint{}", bits)));
+  Tensor indices = pack(layout.restore(result.indices),
+                        *parseDType(fmt::format("uint{}", bits)));
 
   Encoding encoding{.op = &ConstexprLutToDenseOp::getSchema(),
                     .error = result.error};

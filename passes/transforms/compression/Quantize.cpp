@@ -26,7 +26,7 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
     Quantized result = quantize(
         layout.arrange(weight, layout.outputs() * blocks), bits, symmetric);
     DType type = bits == 4 ? DType::Int4 : DType::Int8;
-    Tensor data = layout.restore(result.data).cast(type);
+    Tensor data = pack(layout.restore(result.data), type);
     if (opset < Opset::ios18)
       return {
           &ConstexprAffineDequantizeOp::getSchema(),
@@ -44,7 +44,7 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
                       result.error};
     if (!symmetric)
       encoding.arguments.emplace_back("offset",
-                                      perBlock(result.zeroPoints).cast(type));
+                                      pack(perBlock(result.zeroPoints), type));
     return encoding;
   }
 

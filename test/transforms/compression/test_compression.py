@@ -97,6 +97,13 @@ def test_quantizing_beats_spanning_the_range(tmp_path, opset, bits, block, symme
     assert reported_error(report) == pytest.approx(relative_error(y, w), rel=1e-2)
 
 
+@pytest.mark.parametrize("flag", ["--mil-quantize", "--mil-quantize=symmetric=0", "--mil-palettize"])
+def test_the_extremes_of_fp16_stay_finite(tmp_path, flag):
+    w = np.tile(np.float16([65504, -65504, 0, -0.0]), (16, 64))
+    _, y, _ = compress(tmp_path, showing(w), flag)
+    assert relative_error(y, w) < 0.01
+
+
 @pytest.mark.parametrize("flag", ["--mil-quantize=block-size=32", "--mil-palettize=group-size=1"])
 def test_channels_follow_the_product(tmp_path, flag):
     w = weights(256, 16, dtype=np.float32) * np.logspace(-6, 0, 16, dtype=np.float32)
