@@ -25,6 +25,8 @@ def weight_file_size(model: Path) -> int:
 def save_functions(folder: Path, *functions: Program) -> Path:
     """One model of several functions, whose weights must start alike; the first has them all."""
     functions[0].save(folder)
-    bodies = "".join(f.text().removeprefix("program(1.3)\n{\n").removesuffix("}\n") for f in functions)
+    bodies = "".join(
+        f.text().removeprefix("program(1.3)\n{\n").removesuffix("}\n") for f in functions
+    )
     (folder / "model.mil").write_text(f"program(1.3)\n{{\n{bodies}}}\n")
     return folder

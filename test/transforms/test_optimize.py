@@ -57,7 +57,9 @@ def test_chains_of_slices_take_what_numpy_takes(tmp_path):
             outer = p.op("slice_by_index", y, x=inner, **second_arguments)
             p.output(outer)
             expected[outer.name] = y
-    out = optimize(p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlmodelc", "--mil-merge-slices")
+    out = optimize(
+        p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlmodelc", "--mil-merge-slices"
+    )
     assert op_counts(out)["slice_by_index"] <= len(expected)
     outputs = run(out, p.inputs, engine="reference")
     for name, y in expected.items():
@@ -90,11 +92,15 @@ def test_slices_of_a_weight_fold_only_if_it_goes_away(tmp_path, still_used):
     p = Program()
     weight, x = p.const(w, blob=True), p.input("x", np.float32([2]))
     for name, begin, end in (("low", 0, 3), ("high", 3, 10)):
-        part = p.op("slice_by_size", w[begin:end], x=weight, begin=[begin, 0], size=[end - begin, -1])
+        part = p.op(
+            "slice_by_size", w[begin:end], x=weight, begin=[begin, 0], size=[end - begin, -1]
+        )
         p.output(p.op("mul", part, name=name, x=part, y=x))
     if still_used:
         p.output(p.op("mul", w, x=weight, y=x))
-    out = optimize(p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlmodelc", "--mil-fold-constants")
+    out = optimize(
+        p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlmodelc", "--mil-fold-constants"
+    )
     assert op_counts(out).get("slice_by_size", 0) == (2 if still_used else 0)
     np.testing.assert_array_equal(run(out, p.inputs, engine="reference")["high"], 2 * w[3:])
 
@@ -107,7 +113,9 @@ def test_weights_merge_only_if_equal_to_the_last_bit(tmp_path):
     x = p.input("x", np.float32([1]))
     for name, weight in (("a", w), ("b", w), ("c", near)):
         p.output(p.op("mul", w, name=name, x=x, y=p.const(weight, blob=True)))
-    out = optimize(p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlmodelc", "--mil-merge-duplicates")
+    out = optimize(
+        p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlmodelc", "--mil-merge-duplicates"
+    )
     assert op_counts(out)["mul"] == 2
     assert weight_file_size(out) < 3 * w.nbytes
     outputs = run(out, p.inputs, engine="reference")
@@ -130,7 +138,9 @@ def test_raised_suppression_keeps_its_threshold_and_count(tmp_path):
         iou_threshold=0.5, score_threshold=0.4, max_boxes=4,
     )  # fmt: skip
     p.output(*results)
-    out = optimize(p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlpackage", "--mil-raise-opset")
+    out = optimize(
+        p.save(tmp_path / "in.mlmodelc"), tmp_path / "out.mlpackage", "--mil-raise-opset"
+    )
     assert "main<ios18>" in tool("mil-opt", out, "--export-mil").stdout
     outputs = run(out, p.inputs, engine="reference")
     for name, values in expected.items():
@@ -146,7 +156,9 @@ def test_traps(step):
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize("name", ["asr-decoder", "audio-encoder", "hybrid-llm", "tts-decoder", "whisper-encoder"])
+@pytest.mark.parametrize(
+    "name", ["asr-decoder", "audio-encoder", "hybrid-llm", "tts-decoder", "whisper-encoder"]
+)
 def test_a_second_run_changes_nothing(tmp_path, name):
     once = optimize(SHARED / f"models/{name}.mil", tmp_path / "once.mil", "--mil-optimize")
     twice = optimize(once, tmp_path / "twice.mil", "--mil-optimize")

@@ -81,7 +81,12 @@ def test_palettizing_again_is_lossless(tmp_path, opset, dtype, options):
 
 @pytest.mark.parametrize(
     ("opset", "bits", "block", "symmetric"),
-    [("ios16", 8, 0, True), ("ios17", 8, 0, False), ("ios18", 4, 32, True), ("ios18", 4, 16, False)],
+    [
+        ("ios16", 8, 0, True),
+        ("ios17", 8, 0, False),
+        ("ios18", 4, 32, True),
+        ("ios18", 4, 16, False),
+    ],
 )
 def test_quantizing_beats_spanning_the_range(tmp_path, opset, bits, block, symmetric):
     w = weights(40, 96, dtype=np.float32) * np.logspace(-3, 0, 40, dtype=np.float32)[:, None]
@@ -97,7 +102,9 @@ def test_quantizing_beats_spanning_the_range(tmp_path, opset, bits, block, symme
     assert reported_error(report) == pytest.approx(relative_error(y, w), rel=1e-2)
 
 
-@pytest.mark.parametrize("flag", ["--mil-quantize", "--mil-quantize=symmetric=0", "--mil-palettize"])
+@pytest.mark.parametrize(
+    "flag", ["--mil-quantize", "--mil-quantize=symmetric=0", "--mil-palettize"]
+)
 def test_the_extremes_of_fp16_stay_finite(tmp_path, flag):
     w = np.tile(np.float16([65504, -65504, 0, -0.0]), (16, 64))
     _, y, _ = compress(tmp_path, showing(w), flag)
@@ -135,7 +142,11 @@ def test_a_weight_stays_dense_with_a_reason(tmp_path, flag, spoil, reason):
     [
         ("ios15", "--mil-palettize", "run --mil-raise-opset=opset=ios16 first"),
         ("ios17", "--mil-palettize=bits=3", "run --mil-raise-opset=opset=ios18 first"),
-        ("ios17", "--mil-quantize=bits=4", "an int4 weight needs ios18, but function 'main' is ios17"),
+        (
+            "ios17",
+            "--mil-quantize=bits=4",
+            "an int4 weight needs ios18, but function 'main' is ios17",
+        ),
         ("ios18", "--mil-palettize=bits=5", "bits is 5; expected 1, 2, 3, 4, 6 or 8"),
     ],
 )
@@ -174,7 +185,14 @@ def compressed_forms(tmp_path):
     add("blockwise_shift_scale", "scaled", grouped * scale, data=palette, scale=scale)
     pairs = weights(1, 1, 8, 2)
     vectors = pairs[0, 0, indices].reshape(4, 12)
-    add("lut_to_dense", "vector", vectors, indices=Packed("uint3", indices), lut=pairs, vector_axis=1)
+    add(
+        "lut_to_dense",
+        "vector",
+        vectors,
+        indices=Packed("uint3", indices),
+        lut=pairs,
+        vector_axis=1,
+    )
     mask = indices % 2
     kept = indices[mask == 1]
     parts = p.ops(

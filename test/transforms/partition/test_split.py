@@ -9,7 +9,10 @@ from support.models import save_functions, statistics, weight_file_size
 LAYERS, WIDTH, HIDDEN = 6, 16, 64
 RNG = np.random.default_rng(0)
 WEIGHTS = [
-    [(RNG.standard_normal(shape) / 8).astype(np.float32) for shape in ((HIDDEN, WIDTH), (WIDTH, HIDDEN))]
+    [
+        (RNG.standard_normal(shape) / 8).astype(np.float32)
+        for shape in ((HIDDEN, WIDTH), (WIDTH, HIDDEN))
+    ]
     for _ in range(LAYERS)
 ]
 
@@ -105,7 +108,10 @@ def test_flexible_shapes_reach_later_parts(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--split-parts=13"], "cannot split into 13 parts with weights in each; expected at most 12"),
+        (
+            ["--split-parts=13"],
+            "cannot split into 13 parts with weights in each; expected at most 12",
+        ),
         (["--split-max-bytes=4000"], "weights of 4288 bytes must stay together"),
         (["--split-parts=0"], "--split-parts is 0; expected 1 or more"),
         (["--split-parts=2", "--split-max-bytes=9"], "expected one of them"),
@@ -113,5 +119,7 @@ def test_flexible_shapes_reach_later_parts(tmp_path):
 )
 def test_refusals(tmp_path, flags, message):
     model = stack()[0].save(tmp_path / "in.mlmodelc")
-    assert message in tool("mil-opt", model, *flags, "-o", tmp_path / "out.mlmodelc", status=1).stderr
+    assert (
+        message in tool("mil-opt", model, *flags, "-o", tmp_path / "out.mlmodelc", status=1).stderr
+    )
     assert not list(tmp_path.glob("out*"))
