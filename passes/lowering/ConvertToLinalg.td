@@ -11,7 +11,8 @@ def ConvertMILToLinalg : Pass<"convert-mil-to-linalg", "::mlir::ModuleOp"> {
     - Weights are decompressed, and the large ones become `dense_resource`s.
     - Integers become signless. fp16 is stored as declared, and computed in fp32.
     - A state becomes a tensor argument, and its final value a further result.
-    - A list is a tensor with one more axis, and a dictionary is its values.
+    - A list is a tensor with one more axis, so its elements must have one shape.
+      A dictionary is the tensor of its values.
     - A string label is an index into the result's `mil.labels`.
     - What depends on run-time shapes or data is checked by `cf.assert`.
 

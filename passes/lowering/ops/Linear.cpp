@@ -77,6 +77,31 @@ static Array additiveMask(Lowerer &b, Value operand, ArrayRef<Scalar> shape,
   return b.broadcast(mask, shape).array;
 }
 
+/// The op again, on the lowered query, key, value and any mask.
+static Array keepAttention(Lowerer &b, Operation *op, Arrays operands,
+                           ArrayRef<Scalar> shape) {
+  // The kernel's scale is a constant, so any other goes into the queries.
+  Scalar depth = operands[0].extent(-1);
+  bool scalesQueries = !depth.known() && !op->hasAttr(scaleAttrName);
+  if (scalesQueries) {
+    Type wide = b.getF32Type();
+    operands[0] = b.map(wide, operands[0], [&](ArrayRef<Scalar> in) {
+      return in[0] * rsqrt(depth);
+    });
+    for (int other : {1, 2})
+      operands[other] = b.convert(operands[other], wide);
+  }
+  Operation *kept = b.clone(*op);
+  if (scalesQueries)
+    kept->setAttr(scaleAttrName, b.getF64FloatAttr(1));
+  for (auto [operand, array] : llvm::zip(kept->getOpOperands(), operands))
+    operand.set(array.value);
+  Type type = operands[0].type;
+  kept->getResult(0).setType(RankedTensorType::get(staticShape(shape), type));
+  return b.convert(Array{kept->getResult(0), type, Scalars(shape)},
+                   resultTypeOf(op));
+}
+
 static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
   Array query = b.in(op.getQuery()), key = b.in(op.getKey()),
         value = b.in(op.getValue());
@@ -98,23 +123,9 @@ static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
   Array mask = additiveMask(b, op.getAttnMask(), join({batch, {queries, keys}}),
                             query.type);
 
-  if (b.getOptions().keepForCodegen) {
-    // The kernel's scale is a constant, so any other goes into the queries.
-    bool scalesQueries = !depth.known() && !op->hasAttr(scaleAttrName);
-    if (scalesQueries)
-      query = b.map(b.getF32Type(), query,
-                    [&](ArrayRef<Scalar> in) { return in[0] * rsqrt(depth); });
-    Operation *kept = b.clone(*op);
-    if (scalesQueries)
-      kept->setAttr(scaleAttrName, b.getF64FloatAttr(1));
-    for (auto [operand, array] :
-         llvm::zip(kept->getOpOperands(), Arrays{query, key, value, mask}))
-      operand.set(array.value);
-    Scalars shape = join({batch, {queries, width}});
-    kept->getResult(0).setType(
-        RankedTensorType::get(staticShape(shape), value.type));
-    return {kept->getResult(0), value.type, shape};
-  }
+  if (b.getOptions().keepForCodegen)
+    return keepAttention(b, op, {query, key, value, mask},
+                         join({batch, {queries, width}}));
 
   Arrays terms{matmul(b, query, key, false, true)};
   if (mask)
