@@ -17,3 +17,15 @@ mil_use_mlir(mil-wrong-pass)
 target_link_libraries(mil-wrong-pass PRIVATE mil-mlir)
 
 add_subdirectory(fuzz)
+
+# The runtime has no MLIR, so its tests are cheap to build again under ThreadSanitizer.
+if(NOT MIL_FUZZ)
+  file(GLOB sources ${PROJECT_SOURCE_DIR}/lib/runtime/*.cpp)
+  add_executable(mil-runtime-tsan runtime/RuntimeTest.cpp ${sources}
+                 ${PROJECT_SOURCE_DIR}/lib/tensor/DType.cpp
+                 ${PROJECT_SOURCE_DIR}/lib/tensor/Tensor.cpp)
+  target_compile_options(mil-runtime-tsan PRIVATE -fsanitize=thread -O0)
+  target_link_options(mil-runtime-tsan PRIVATE -fsanitize=thread)
+  target_link_libraries(mil-runtime-tsan PRIVATE absl::span fmt::fmt GTest::gmock
+                        GTest::gtest_main)
+endif()

@@ -54,6 +54,7 @@ void Planner::planConstant(Value result, TypedAttr value) {
 }
 
 void Planner::planOp(Operation *op) {
+  unit.current = op;
   if (isa<ConstOp>(op) || op->hasTrait<Constexpr>()) {
     for (Value result : op->getResults())
       planConstant(result, {});
@@ -121,6 +122,7 @@ void Planner::bindInput(BlockArgument argument, Type declared) {
 Plan::Port Planner::bindOutput(Value value, Type declared, bool isState) {
   // Another result may be this same value, so it is left as it is.
   Lazy result = at(value);
+  unit.current = value.getDefiningOp();
   View view = forceDense(result, storageOf(value.getType()));
   bool isPlain = isa<RankedTensorType>(declared) &&
                  !isa<StringType>(getElementTypeOrSelf(declared));

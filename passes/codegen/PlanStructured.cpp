@@ -311,9 +311,19 @@ void Planner::plan(ScaledDotProductAttentionOp op) {
       addMessage(op, fmt::format("attention has heads of more than {} channels",
                                  maxAttentionDepth)));
 
+  // Each panel of queries reads all keys and values, so for several they are
+  // copied once.
+  constexpr double manyQueries = 128;
+  auto prepare = [&](Lazy &rows) {
+    if (attention.queries.estimate() < manyQueries ||
+        (rows.isView() &&
+         hasDenseRows(rows.expr->getView(), rank - 2, rows.extents.back())))
+      return force(rows);
+    return forceDense(rows, Float32Type::get(unit.context));
+  };
+  attention.key = prepare(key);
+  attention.value = prepare(value);
   attention.query = force(query);
-  attention.key = force(key);
-  attention.value = force(value);
   if (op.getAttnMask()) {
     // Queries lie along the lanes, so a mask that differs between them is
     // stored that way.

@@ -12,7 +12,12 @@ rng = np.random.default_rng(0)
 @pytest.mark.parametrize("is_flexible", [False, True])
 def test_ragged_and_masked(tmp_path, cpu, is_flexible):
     p, expected = Program(), {}
-    for queries, keys, depth, width in (1, 150, 40, 72), (3, 70, 64, 64), (70, 101, 24, 19):
+    for queries, keys, depth, width in (
+        (1, 150, 40, 72),
+        (3, 70, 64, 64),
+        (70, 101, 24, 19),
+        (130, 67, 8, 8),
+    ):
         q, k, v = (
             3 * rng.standard_normal((2, 3, *shape), np.float32)
             for shape in [(queries, depth), (keys, depth), (keys, width)]

@@ -81,6 +81,12 @@ Val AttentionKernel::expOfNegative(Val x) {
          bitcast(bitcast(shifted, e.getI32Type()) << 23, e.getF32Type());
 }
 
+bool hasDenseRows(const View &view, size_t batchRank, const Size &depth) {
+  return view.buffer->storage.isF32() &&
+         view.layout.stride(batchRank) == depth &&
+         view.layout.stride(batchRank + 1) == 1;
+}
+
 bool hasFewQueries(const Target &target, const Attention &attention) {
   size_t last = attention.batch.size() + 1;
   return attention.queries.isStatic() && attention.queries != 0 &&

@@ -56,8 +56,9 @@ protected:
   Param queries, keys, depth, valueDepth;
   Access query, key, value, mask, destination;
 
-private:
   Call call;
+
+private:
   Work work;
   llvm::SmallVector<Param> itemExtents;
 };

@@ -3,8 +3,8 @@
 #include "passes/codegen/kernels/Call.h"
 
 #include "dialect/Names.h"
-#include "passes/codegen/Weights.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "passes/codegen/Weights.h"
 #include "llvm/Support/SHA256.h"
 
 using namespace mlir;
@@ -166,6 +166,8 @@ void Call::launch(const Work &work, function_ref<void(Emitter &)> emit) {
             "a kernel takes too much scratch memory");
     }
   }
+  if (call.values.empty())
+    credit(unit.current);
   PlanBuilder &builder = unit.builder;
   call.kernel = entry->second;
   call.items = builder.registerOf(work.items);

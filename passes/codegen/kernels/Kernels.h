@@ -33,6 +33,8 @@ struct Attention {
 };
 /// Scratch memory is sized for heads up to this deep.
 constexpr int64_t maxAttentionDepth = 16384;
+/// Whether the matrices of `view` are row-major fp32 with no gaps.
+bool hasDenseRows(const View &view, size_t batchRank, const Size &depth);
 /// Whether there are too few queries to lie along the lanes.
 bool hasFewQueries(const Target &target, const Attention &attention);
 void launchAttention(Unit &unit, const Attention &attention);

@@ -23,32 +23,42 @@ public:
   PanelAttention(Unit &unit, const Attention &attention, RegisterTile tile)
       : AttentionKernel(unit, attention, "attention",
                         int64_t{tile.strips} * unit.options.target.lanes),
-        tile(tile) {
+        tile(tile),
+        areKeysDense(hasDenseRows(attention.key, attention.batch.size(),
+                                  attention.depth)),
+        areValuesDense(hasDenseRows(attention.value, attention.batch.size(),
+                                    attention.valueDepth)) {
+    call.describe(areKeysDense, areValuesDense);
     launch([&](Emitter &e) { emit(e); });
   }
 
 private:
-  /// Copies rows as dense fp32, since strides of a power of two would fill only
-  /// a few of the cache's sets. Fetches those of the next block meanwhile.
-  void copyRows(Emitter &e, const Matrix &from, Val first, Val count,
-                Val length) const {
+  /// Gives `count` rows as dense fp32, and fetches those of the next block.
+  /// Others are copied, since their strides may fill only a few of the cache's
+  /// sets.
+  Pointer denseRows(Emitter &e, const Matrix &from, bool isDense, Val first,
+                    Val count, Val length) const {
+    if (isDense)
+      return from.at(first, e.integer(0));
     bool isWhole = length.known() && *length.known() % lanes == 0;
     e.loop(count, [&](Val row) {
-      e.vectorLoop(e.integer(0), length, lanes, isWhole, {},
-                   [&](Val column, const Lanes &active, const Vals &) {
-                     from.at(first + row + blockKeys, column).prefetch();
-                     (rows + (row * length + column))
-                         .store(from.at(first + row, column)
-                                    .load(active, from.columnStride),
-                                active);
-                     return Vals();
-                   });
+      e.vectorLoop(
+          e.integer(0), length, lanes, isWhole, {},
+          [&](Val column, const Lanes &active, const Vals &) {
+            from.at(first + row + blockKeys, column).prefetch(/*level=*/2);
+            (rows + (row * length + column))
+                .store(from.at(first + row, column)
+                           .load(active, from.columnStride),
+                       active);
+            return Vals();
+          });
     });
+    return rows;
   }
 
-  void emitScores(Emitter &e, Val count) const {
+  void emitScores(Emitter &e, Pointer block, Val count) const {
     forEachTile(e, count, tile.rows, [&](Val first, int height) {
-      Pointer keyRows = rows + first * e[depth];
+      Pointer keyRows = block + first * e[depth];
       storeTile(
           scores + first * width,
           multiplyTile(e, Vals(int64_t{height} * tile.strips, e.zeros(lanes)),
@@ -102,7 +112,7 @@ private:
     return corrections;
   }
 
-  void emitValues(Emitter &e, Val count) const {
+  void emitValues(Emitter &e, Pointer block, Val count) const {
     forEachTile(e, e[valueDepth], tile.rows, [&](Val first, int height) {
       Vals partial =
           loadTile(results + first * width, height, tile.strips, lanes);
@@ -111,10 +121,10 @@ private:
         sum = sum * factors[index % tile.strips];
       storeTile(
           results + first * width,
-          multiplyTile(e, partial, tile.strips, count, scores,
-                       [&](int row, Val k) {
-                         return (rows + first + k * e[valueDepth] + row).load();
-                       }));
+          multiplyTile(
+              e, partial, tile.strips, count, scores, [&](int row, Val k) {
+                return (block + first + k * e[valueDepth] + row).load();
+              }));
     });
   }
 
@@ -123,8 +133,12 @@ private:
     e.loop(e.integer(tile.strips), [&](Val strip) {
       Val first = firstQuery + strip * lanes;
       Lanes active = e.firstLanes(lanes, e[queries] - first);
+      // A gather would wait for each row in turn, so the rows are copied first.
+      Pointer block =
+          denseRows(e, q, /*isDense=*/false, first,
+                    min(e.integer(lanes), e[queries] - first), e[depth]);
       e.loop(e[depth], [&](Val k) {
-        Val column = q.at(first, k).load(active, q.rowStride);
+        Val column = (block + k).load(active, e[depth]);
         (queryPanel + (k * width + strip * lanes))
             .store(column * column.like(scale), {lanes});
       });
@@ -137,12 +151,16 @@ private:
 
     e.loop(e.integer(0), e[keys], blockKeys, [&](Val firstKey) {
       Val count = min(e.integer(blockKeys), e[keys] - firstKey);
-      copyRows(e, matrixOf(e, key, batch), firstKey, count, e[depth]);
-      emitScores(e, count);
+      emitScores(e,
+                 denseRows(e, matrixOf(e, key, batch), areKeysDense, firstKey,
+                           count, e[depth]),
+                 count);
       storeTile(corrections,
                 emitSoftmax(e, batch, firstQuery, firstKey, count));
-      copyRows(e, matrixOf(e, value, batch), firstKey, count, e[valueDepth]);
-      emitValues(e, count);
+      emitValues(e,
+                 denseRows(e, matrixOf(e, value, batch), areValuesDense,
+                           firstKey, count, e[valueDepth]),
+                 count);
     });
 
     e.loop(min(e.integer(width), e[queries] - firstQuery), [&](Val row) {
@@ -175,6 +193,7 @@ private:
   }
 
   RegisterTile tile;
+  bool areKeysDense, areValuesDense;
   /// Scratch memory. All but `rows` hold a panel's width of queries in each
   /// row.
   Pointer maxima, sums, corrections, scores, rows, queryPanel, results;
