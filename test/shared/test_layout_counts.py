@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import pytest
+
 from support import SHARED, tool
 
 pytestmark = pytest.mark.shared

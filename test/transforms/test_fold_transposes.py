@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from support import Packed, sample
 from support.eager import Graph
 from support.rewrites import Rewritten, rewrite

@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 import pytest
+
 from support import sample, tool
 from support.eager import Graph, softmax
 from support.rewrites import Rewritten, rewrite
