@@ -16,9 +16,10 @@ def transcript(guide):
     return re.findall(r"^\$ ([^\n]*)\n(.*?)(?=^\$ |\Z)", "".join(blocks), re.M | re.S)
 
 
-@pytest.mark.parametrize("guide", ["nan.md"])
+@pytest.mark.parametrize("guide", ["nan.md", "neural-engine.md"])
 def test_commands_print_what_the_guide_shows(tmp_path, guide):
-    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    for folder in ("docs", "utils"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     path = os.pathsep.join([str(BUILD / "bin"), str(Path(sys.executable).parent), os.defpath])
     steps = transcript(ROOT / "docs" / guide)
     assert steps

@@ -132,6 +132,14 @@ FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
   auto inputs = llvm::map_to_vector(
       options.samples, [](const NamedSample &sample) { return sample.name; });
 
+  // A check that cannot read a weight reports that, and goes on.
+  bool hasErrors = false;
+  ScopedDiagnosticHandler listen(
+      program.getContext(), [&](Diagnostic &diagnostic) {
+        hasErrors |= diagnostic.getSeverity() == DiagnosticSeverity::Error;
+        return failure();
+      });
+
   LintReport report{.chip = StringRef(options.chip).upper()};
   llvm::StringMap<Trial> trials;
   for (const Rule *rule : *rules) {
@@ -140,6 +148,8 @@ FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
       continue;
     }
     std::vector<Hit> hits = rule->findHits(program, *chip, *ranges);
+    if (hasErrors)
+      return failure();
     if (hits.empty())
       continue;
     if (rule->fix.flag.empty())

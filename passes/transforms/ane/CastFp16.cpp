@@ -93,7 +93,9 @@ FailureOr<Value> Narrower::halve(Value value) {
   FailureOr<Value> half = halveConstant(builder, value);
   if (failed(half))
     return failure();
-  half->getDefiningOp()->setLoc(op->getLoc());
+  // A literal may have become a blob, which needs a `const` of its own.
+  if (!isLiteral(value))
+    half->getDefiningOp()->setLoc(op->getLoc());
   return halves[value] = *half;
 }
 

@@ -19,8 +19,8 @@ def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
     becomes
     ```
     tensor<fp16, [4, 16]> x_fp16 = cast(dtype = "fp16", x = x);
-    tensor<fp16, [4, 8]> y_fp16 = linear(weight = w, x = x_fp16);
-    tensor<fp32, [4, 8]> y = cast(dtype = "fp32", x = y_fp16);
+    tensor<fp16, [4, 8]> y_0 = linear(weight = w, x = x_fp16);
+    tensor<fp32, [4, 8]> y = cast(dtype = "fp32", x = y_0);
     ```
   }];
   let options = [

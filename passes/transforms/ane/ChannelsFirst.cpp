@@ -47,7 +47,7 @@ private:
   std::optional<Projection> matchProjection(Operation *op);
   void findWanted();
   std::optional<Placement> choosePlacement(Operation *op) const;
-  Value place(Builder &builder, Value value, const Placement &placement);
+  Value place(Builder &builder, Value value, Placement placement);
   Value placeConstant(Builder &builder, Value value,
                       const Placement &placement);
   void convolve(Operation *op, const Projection &projection);
@@ -196,7 +196,10 @@ Value Mover::placeConstant(Builder &builder, Value value,
   return withUnitAxes(builder, value, shape);
 }
 
-Value Mover::place(Builder &builder, Value value, const Placement &placement) {
+Value Mover::place(Builder &builder, Value value, Placement placement) {
+  for (Extents &axes : placement)
+    llvm::erase_if(axes,
+                   [&](int64_t axis) { return shapeOf(value)[axis] == 1; });
   auto &known = placed[{value, rewriter.getInsertionBlock()}];
   for (const auto &[other, result] : known)
     if (other == placement)

@@ -16,9 +16,14 @@ Placement placementForConv(Value x) {
     return {{}, {0}, {}, {}};
   if (last == 1)
     return {{}, {1}, {}, {0}};
+  // [N, 1, C] is a sequence that comes first, or if N is small a batch that
+  // decodes one token. Either reading gives the same results.
+  constexpr int64_t shortestSequence = 16;
+  if (last == 2 && shape[1] == 1 &&
+      (!isKnown(shape[0]) || shape[0] >= shortestSequence))
+    return {{1}, {2}, {}, {0}};
   if (last == 2)
-    return shape[1] == 1 && shape[0] != 1 ? Placement{{1}, {2}, {}, {0}}
-                                          : Placement{{0}, {2}, {}, {1}};
+    return {{0}, {2}, {}, {1}};
   return {llvm::to_vector(llvm::seq(last - 2)), {last}, {last - 2}, {last - 1}};
 }
 
