@@ -84,6 +84,27 @@ static bool boundDivisor(const Failure &failure) {
   return true;
 }
 
+/// Turns `0 * -inf` and `-inf - -inf` into 0, where the operand holds only 0
+/// and -inf. Exports build masks so from the least fp32 number, which the
+/// conversion to fp16 made infinite.
+static bool boundMaskOperands(const Failure &failure) {
+  Operation *op = failure.value.getDefiningOp();
+  if (!isa<MulOp, SubOp>(op))
+    return false;
+  OpBuilder builder(op);
+  Builder b(builder, op->getLoc());
+  bool changed = false;
+  for (const auto &[x, range] : failure.operands) {
+    if (!range.hasNegativeInfinity || range.hasPositiveInfinity ||
+        range.hasNaN || range.magnitude() != 0)
+      continue;
+    op->replaceUsesOfWith(
+        x, b.binary<MaximumOp>(x, b.scalar(maskValue, elementTypeOf(x))));
+    changed = true;
+  }
+  return changed;
+}
+
 Changes addGuards(func::FuncOp function, const Drift &drift) {
   DenseMap<Value, NumberRange> ranges;
   for (const OpDrift &op : drift.ops)
@@ -101,6 +122,9 @@ Changes addGuards(func::FuncOp function, const Drift &drift) {
     else if (failure.alsoInFp32 && failure.kind == FailureKind::NaN &&
              boundDivisor(failure))
       changes.emplace_back("divisor kept above zero", op);
+    else if (failure.alsoInFp32 && failure.kind == FailureKind::NaN &&
+             boundMaskOperands(failure))
+      changes.emplace_back("mask kept finite", op);
     else if (failure.alsoInFp32 &&
              llvm::all_of(llvm::make_second_range(failure.operands),
                           std::mem_fn(&NumberRange::isFinite)))

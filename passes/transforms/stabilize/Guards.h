@@ -8,9 +8,9 @@
 
 namespace mil {
 
-/// Bounds the scores of attention whose rows are fully masked, and gives an
-/// epsilon to ops that divide by zero. Results that were finite stay as they
-/// were, to fp16's precision.
+/// Bounds the scores of attention whose rows are fully masked, and masks that
+/// are computed with -inf, and gives an epsilon to ops that divide by zero.
+/// Results that were finite stay as they were, to fp16's precision.
 ///
 /// A NaN hides the faults behind it, so one failure has every op of its kind
 /// repaired.

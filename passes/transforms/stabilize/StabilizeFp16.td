@@ -15,7 +15,8 @@ def StabilizeFp16Pass : Pass<"mil-stabilize-fp16", "::mlir::ModuleOp"> {
        and `reduce_log_sum_exp` ops get theirs as soon as the samples would
        overflow the plain formula, which a device may use.
     2. Guards. A fully masked row attends to every key instead of giving NaN,
-       and an epsilon that has become zero gets the smallest that fp16 has.
+       a mask that is computed as `0 * -inf` gets a finite value, and an epsilon
+       that has become zero gets the smallest that fp16 has.
     3. Powers of two. Connected values that are too large are held divided by
        one factor, where the ops around them are linear or norms. A norm's
        epsilon is scaled to the nearest fp16 number, and never to zero. The

@@ -229,6 +229,22 @@ def fully_masked_row_in_fused_attention(p):
     return softmax(x @ x[0].T / 8 - 1e6 * ~keep) @ x
 
 
+@fault("mask", "nan", "mask kept finite")
+def mask_times_infinity(p):
+    mask = p.op("mul", FULL, name="mask", x=p.input("hide", h(causal(1, 0))), y=h(-np.inf))
+    p.op("softmax", FULL, name="y", x=p.op("add", FULL, x=p.input("x", h(normal(0))), y=mask))
+    return softmax(normal(0) + causal(-np.inf, 0))
+
+
+@fault("mask", "nan", "mask kept finite")
+def mask_minus_its_lower_triangle(p):
+    full = p.op("fill", FULL, shape=[ROWS, WIDTH], value=h(-np.inf))
+    lower = p.op("band_part", FULL, x=full, lower=-1, upper=0)
+    mask = p.op("sub", FULL, name="mask", x=full, y=lower)
+    p.op("softmax", FULL, name="y", x=p.op("add", FULL, x=p.input("x", h(normal(0))), y=mask))
+    return softmax(normal(0) + causal(-np.inf, 0))
+
+
 @fault("square", "overflow", "overflow-safe norm")
 def fault_inside_a_branch(p):
     x = normal(0, 300)
