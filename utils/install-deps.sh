@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs what the build needs on Debian, and with --tests what the tests and linters need.
-# It does nothing when all is there. It runs as root, or as a user with sudo.
+# Installs what the build needs on Debian, with --tests what the tests and linters need, and with
+# --models what the real models and the benchmark need. It does nothing when all is there. It runs
+# as root, or as a user with sudo.
 
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
@@ -12,7 +13,7 @@ build_packages=(
 )
 test_packages=(
   chromium clang-format-22 clang-tidy-22 git graphviz libclang-rt-22-dev python3-venv shellcheck
-  xz-utils
+  time xz-utils
 )
 
 install_packages() {
@@ -41,23 +42,29 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+# install_python_packages REQUIREMENTS VENV [PIP FLAG...]
 install_python_packages() {
-  local installed=$venv/mil-requirements.txt
-  cmp -s utils/requirements.txt "$installed" && return
-  heading "Installing Python packages in $venv"
-  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-  "$python" -m pip install --quiet --disable-pip-version-check -r utils/requirements.txt
-  cp utils/requirements.txt "$installed"
+  local installed=$2/mil-requirements.txt
+  cmp -s "$1" "$installed" && return
+  heading "Installing Python packages in $2"
+  [[ -x $2/bin/pip ]] || python3 -m venv "$2"
+  "$2/bin/python" -m pip install --quiet --disable-pip-version-check -r "$1" "${@:3}"
+  cp "$1" "$installed"
 }
 
 case $* in
 "") install_packages "${build_packages[@]}" ;;
 --tests)
   install_packages "${build_packages[@]}" "${test_packages[@]}"
-  install_python_packages
+  install_python_packages utils/requirements.txt "$venv"
+  ;;
+--models)
+  install_packages "${build_packages[@]}" flite python3-venv time
+  # Compiling all of PyTorch ahead would take longer than the smallest model's check.
+  install_python_packages utils/requirements-models.txt "$models/venv" --no-compile
   ;;
 *)
-  echo "usage: $0 [--tests]" >&2
+  echo "usage: $0 [--tests | --models]" >&2
   exit 1
   ;;
 esac

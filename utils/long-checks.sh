@@ -1,7 +1,11 @@
 #!/usr/bin/env bash
-# Runs the tests with nothing sampled: every shared case, every workload and the slow tests.
+# Runs every real model, then the tests with nothing sampled: every shared case, every workload and
+# the slow tests.
 
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
 
-MIL_LONG_CHECKS=1 utils/test.sh
+status=0
+utils/real-models.sh || status=1
+MIL_LONG_CHECKS=1 utils/test.sh || status=1
+exit "$status"
