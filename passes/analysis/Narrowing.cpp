@@ -113,7 +113,7 @@ StringRef Narrowing::findObstacle(Operation *op) {
       !llvm::all_of(op->getOperandTypes(), isTensor) ||
       !llvm::all_of(op->getResultTypes(), isTensor) ||
       llvm::none_of(op->getOpOperands(), narrowsWithOp))
-    return "it has no fp16 form";
+    return "this opset has no fp16 form of it";
   if (indexArithmetic.contains(op))
     return "it computes integers, which fp16 holds only up to 2048";
   auto overflows = [&](Value value, const NumberRange &range) {
@@ -124,7 +124,7 @@ StringRef Narrowing::findObstacle(Operation *op) {
     Value value = operand.get();
     if (!narrowsWithOp(operand)) {
       if (isFp32(value) && getParam(operand).kind == ParamKind::Tensor)
-        return "it has no fp16 form";
+        return "this opset has no fp16 form of it";
       continue;
     }
     if (masks.contains(&operand))
