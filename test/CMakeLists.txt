@@ -29,3 +29,4 @@ if(NOT MIL_FUZZ)
   target_link_libraries(mil-runtime-tsan PRIVATE absl::span fmt::fmt GTest::gmock
                         GTest::gtest_main)
 endif()
+add_subdirectory(random)

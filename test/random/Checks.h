@@ -1,0 +1,35 @@
+//===- Checks.h - What must hold for every program ------------------------===//
+
+#ifndef MIL_TEST_RANDOM_CHECKS_H
+#define MIL_TEST_RANDOM_CHECKS_H
+
+#include "lib/model/Model.h"
+#include "test/random/Program.h"
+
+namespace mil::random {
+
+struct Check {
+  std::string name;
+  /// Gives what is wrong, or nothing. Its second argument is what
+  /// `runReference` gave.
+  std::function<std::string(const Program &, llvm::ArrayRef<Tensor>)> run;
+};
+
+/// Empty if the program cannot be printed.
+std::string textOf(mlir::ModuleOp module);
+
+/// The outputs, then the final states.
+mlir::FailureOr<std::vector<Tensor>> runReference(const Program &program);
+
+/// Each pass alone, and some in an order that follows from `seed`.
+std::vector<Check> passChecks(uint64_t seed);
+/// `passes` is a pipeline as `--pass-pipeline` takes it.
+Check passCheck(const std::string &passes);
+/// `model` owns the programs' context, and `folder` is for scratch files.
+std::vector<Check> roundTripChecks(uint64_t seed, Model &model,
+                                   const std::filesystem::path &folder);
+std::vector<Check> jitChecks(uint64_t seed);
+
+} // namespace mil::random
+
+#endif // MIL_TEST_RANDOM_CHECKS_H

@@ -1,0 +1,250 @@
+//===- Graph.cpp - Adds ops, and keeps those that are valid ---------------===//
+
+#include "test/random/Graph.h"
+
+#include "dialect/Constants.h"
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+#include "dialect/TypeInference.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace mil::random {
+
+Graph::Graph(MLIRContext *context, uint64_t seed)
+    : Dice(seed),
+      opset(percent(60) ? Opset::ios18
+                        : oneOf({Opset::ios15, Opset::ios16, Opset::ios17})),
+      floatType(percent(60) ? DType::Fp32 : DType::Fp16),
+      isDynamic(percent(25)), builder(context), samples(seed) {
+  Location loc = builder.getUnknownLoc();
+  program.module = ModuleOp::create(loc);
+  program.module.get()->setAttr(
+      versionAttrName,
+      builder.getStringAttr(opset == Opset::ios18 ? "1.3" : "1.0"));
+  builder.setInsertionPointToEnd(program.module->getBody());
+  auto main = func::FuncOp::create(builder, loc, "main",
+                                   builder.getFunctionType({}, {}));
+  main->setAttr(opsetAttrName, builder.getStringAttr(nameOf(opset)));
+  builder.setInsertionPointToEnd(main.addEntryBlock());
+  builder.setInsertionPoint(func::ReturnOp::create(builder, loc));
+}
+
+Program Graph::finish() {
+  Values outputs;
+  for (Value value : pool)
+    if (value.getDefiningOp() && percent(value.use_empty() ? 95 : 4))
+      outputs.push_back(value);
+  if (outputs.empty())
+    outputs.push_back(unary("identity", input({1}, floatType)));
+  program.setOutputs(outputs);
+  program.function().walk([](ConstOp op) {
+    if (op->use_empty())
+      op.erase();
+  });
+  program.removeUnusedInputs();
+  return std::move(program);
+}
+
+void Graph::name(Operation *op) {
+  SmallVector<std::string> results(op->getNumResults());
+  for (std::string &result : results)
+    result = fmt::format("v{}", names++);
+  op->setLoc(namedLoc(builder.getUnknownLoc(),
+                      llvm::to_vector_of<StringRef>(results)));
+}
+
+void Graph::offer(Operation *op) {
+  name(op);
+  for (Value result : op->getResults())
+    if (!op->hasTrait<Constexpr>() && isa<RankedTensorType>(result.getType()) &&
+        !samples[result].isExtreme)
+      pool.push_back(result);
+}
+
+Value Graph::constant(const Tensor &tensor) {
+  Location loc = builder.getUnknownLoc();
+  bool inFile = tensor.dtype() != DType::String &&
+                (bitWidth(tensor.dtype()) < 8 || tensor.size() > 32);
+  auto op = ConstOp::create(builder, loc,
+                            inFile ? *storeTensor(loc, tensor)
+                                   : toDenseAttr(loc.getContext(), tensor));
+  if (inFile || flip())
+    name(op);
+  else
+    op->setLoc(literalLoc(loc));
+  samples[op] = {.value = tensor,
+                 .isExtreme =
+                     isFloat(tensor.dtype()) &&
+                     llvm::any_of(llvm::seq(tensor.size()), [&](int64_t i) {
+                       return tensor.getFloat(i) < -1000;
+                     })};
+  return op;
+}
+
+Value Graph::input(const Shape &shape, DType type, double low, double high) {
+  Shape declared = shape.empty() ? Shape{1} : shape;
+  Tensor contents = tensor(declared, type, low, high);
+  for (int64_t &extent : declared)
+    if (isDynamic && !shape.empty() && percent(30))
+      extent = ShapedType::kDynamic;
+  Value value =
+      program.addInput(RankedTensorType::get(
+                           declared, toElementType(builder.getContext(), type)),
+                       contents);
+  samples[value] = {contents};
+  pool.push_back(value);
+  return shape.empty() ? unary("squeeze", value) : value;
+}
+
+Value Graph::state(const Shape &shape) {
+  Tensor contents = tensor(shape, floatType, -2, 2);
+  Value value = program.addInput(
+      builder.getType<StateType>(typeOf(builder.getContext(), contents)),
+      contents);
+  samples[value] = {contents};
+  return states.emplace_back(value);
+}
+
+Values Graph::materialize(const Arg &argument, DType numberType) {
+  auto vector = [&](DType type, const Shape &elements) {
+    return Values{
+        constant(Tensor::fromInts(type, {std::ssize(elements)}, elements))};
+  };
+  return std::visit(
+      llvm::makeVisitor(
+          [&](Value value) { return value ? Values{value} : Values(); },
+          [&](const Values &values) { return values; },
+          [&](int64_t number) {
+            return Values{scalar(static_cast<double>(number), DType::Int32)};
+          },
+          [&](bool flag) { return Values{scalar(flag, DType::Bool)}; },
+          [&](double number) { return Values{scalar(number, numberType)}; },
+          [&](const char *text) {
+            Tensor string(DType::String, {});
+            string.as<std::string>()[0] = text;
+            return Values{constant(string)};
+          },
+          [&](const Shape &numbers) { return vector(DType::Int32, numbers); },
+          [&](const Flags &flags) {
+            return vector(DType::Bool, Shape(flags.begin(), flags.end()));
+          }),
+      argument.value);
+}
+
+Operation *Graph::draft(StringRef kind, ArrayRef<Arg> arguments) {
+  const OpSchema *schema = lookupSchema(builder.getContext(), kind);
+  const Value *first = std::get_if<Value>(&arguments.front().value);
+  bool isTyped = first && *first && isa<RankedTensorType>(first->getType()) &&
+                 isFloat(dtype(*first));
+  SmallVector<Argument> bound;
+  for (const Arg &argument : arguments) {
+    const ParamSchema *param = schema->find(argument.name);
+    if (!param)
+      llvm::reportFatalInternalError(Twine(kind) + " has no " + argument.name);
+    if (param->existsIn(opset))
+      bound.emplace_back(
+          argument.name,
+          materialize(argument, isTyped ? dtype(*first) : floatType));
+  }
+  OperationState state(builder.getUnknownLoc(), ("mil." + kind).str());
+  addArguments(state, *schema, bound);
+  return builder.create(state);
+}
+
+/// Replaces `draft` with an op that has its inferred results, or with null.
+Operation *Graph::withResults(Operation *draft) {
+  OwningOpRef<Operation *> owner = draft;
+  // Inference trusts that operands fit the schema, so verify first. The draft
+  // fails in any case, but on its count of results only if all else is right.
+  bool isValid = true;
+  {
+    ScopedDiagnosticHandler handler(
+        builder.getContext(), [&](Diagnostic &diagnostic) {
+          isValid = StringRef(diagnostic.str()).contains("has 0 results");
+        });
+    (void)verifyAgainstSchema(draft);
+  }
+  TypeInference infer(draft);
+  if (!isValid || failed(cast<MILOp>(draft).inferTypes(infer)) ||
+      (infer.getTypes().empty() && !isa<WriteStateOp>(draft)))
+    return nullptr;
+  Operation *op = builder.insert(Operation::create(
+      draft->getLoc(), draft->getName(), infer.getTypes(), draft->getOperands(),
+      draft->getRawDictionaryAttrs(), draft->getPropertiesStorage(), {},
+      draft->getNumRegions()));
+  for (auto [to, from] : llvm::zip(op->getRegions(), draft->getRegions()))
+    to.takeBody(from);
+  return op;
+}
+
+Operation *Graph::create(StringRef kind, ArrayRef<Arg> arguments) {
+  Operation *op = withResults(draft(kind, arguments));
+  if (!op)
+    return nullptr;
+  if (!samples.evaluate(op)) {
+    op->erase();
+    return nullptr;
+  }
+  offer(op);
+  return op;
+}
+
+Value Graph::op(StringRef kind, ArrayRef<Arg> arguments) {
+  if (Operation *made = create(kind, arguments))
+    return made->getResult(0);
+  if (const Values *values = std::get_if<Values>(&arguments.front().value))
+    return values->front();
+  const Value *first = std::get_if<Value>(&arguments.front().value);
+  return first ? *first : floats();
+}
+
+Value Graph::listOp(StringRef kind, ArrayRef<Arg> arguments, Value result) {
+  Operation *op = withResults(draft(kind, arguments));
+  if (result) {
+    Samples::Sample sample = samples[result];
+    samples[op->getResult(0)] = sample;
+  }
+  offer(op);
+  return op->getResult(0);
+}
+
+void Graph::fill(Region &region, const Values &initial,
+                 function_ref<Values(Values)> body) {
+  OpBuilder::InsertionGuard guard(builder);
+  llvm::SaveAndRestore scope(pool), scopeOfWeights(weights);
+  llvm::SaveAndRestore nesting(depth, depth + 1);
+  // The block is only being tried, so what it writes must not last.
+  std::vector<Samples::Sample> before;
+  for (Value state : states)
+    before.push_back(samples[state]);
+
+  Block *block = builder.createBlock(&region);
+  Values arguments;
+  for (Value value : initial) {
+    Samples::Sample sample = samples[value];
+    arguments.push_back(block->addArgument(
+        value.getType(),
+        namedLoc(builder.getUnknownLoc(), {fmt::format("v{}", names++)})));
+    samples[arguments.back()] = sample;
+    pool.push_back(arguments.back());
+  }
+  Values results = body(arguments);
+  YieldOp::create(builder, builder.getUnknownLoc(), results);
+  for (auto [state, sample] : llvm::zip(states, before))
+    samples[state] = sample;
+}
+
+void Graph::nest(StringRef kind, const Arg &argument,
+                 function_ref<void(Operation *)> build) {
+  Operation *op = draft(kind, argument);
+  build(op);
+  op = withResults(op);
+  if (op && samples.evaluate(op))
+    offer(op);
+  else if (op)
+    op->erase();
+}
+
+} // namespace mil::random

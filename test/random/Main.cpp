@@ -1,0 +1,270 @@
+//===- Main.cpp - mil-random-programs -------------------------------------===//
+//
+//
+// Checks seeded programs in batches, each in a process of its own, so that a
+// crash or a hang is one more failure with a seed.
+//
+//===----------------------------------------------------------------------===//
+
+#include "dialect/Names.h"
+#include "dialect/Notices.h"
+#include "dialect/Program.h"
+#include "lib/tensor/Npz.h"
+#include "lib/text/Text.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Tools/Plugins/PassPlugin.h"
+#include "passes/Passes.h"
+#include "test/random/Checks.h"
+#include "test/random/Shrink.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <chrono>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+using namespace mlir;
+using namespace mil;
+using namespace mil::random;
+namespace cl = llvm::cl;
+namespace fs = std::filesystem;
+
+namespace {
+
+enum class Kind : uint8_t { Passes, RoundTrips, Jit };
+
+struct Options {
+  cl::OptionCategory category{"Random programs"};
+  cl::opt<uint64_t> seed{"seed", cl::desc("The first seed"), cl::cat(category)};
+  cl::opt<uint64_t> count{"count", cl::desc("How many programs"),
+                          cl::init(1000), cl::cat(category)};
+  cl::opt<unsigned> seconds{
+      "seconds", cl::desc("Stop after this long, whatever the count"),
+      cl::cat(category)};
+  cl::opt<unsigned> maxFailures{"max-failures",
+                                cl::desc("Stop after this many failures"),
+                                cl::init(5), cl::cat(category)};
+  cl::list<Kind> kinds{
+      "check", cl::desc("What to check; by default everything"),
+      cl::CommaSeparated, cl::cat(category),
+      cl::values(clEnumValN(Kind::Passes, "passes", "Passes keep the results"),
+                 clEnumValN(Kind::RoundTrips, "round-trips",
+                            "Text and packages are fixed points"),
+                 clEnumValN(Kind::Jit, "jit",
+                            "The JIT agrees with the reference evaluator"))};
+  cl::opt<std::string> passes{"passes", cl::desc("Check only this pipeline"),
+                              cl::cat(category)};
+  cl::opt<std::string> plugin{"load-pass-plugin",
+                              cl::desc("A library with more passes"),
+                              cl::cat(category)};
+  cl::opt<std::string> output{"o", cl::desc("The folder for failing programs"),
+                              cl::init("random-failures"), cl::cat(category)};
+  cl::opt<bool> print{"print",
+                      cl::desc("Print the programs, and check nothing"),
+                      cl::cat(category)};
+
+  bool wants(Kind kind) const {
+    return passes.empty() && (kinds.empty() || llvm::is_contained(kinds, kind));
+  }
+};
+
+/// How far a batch got. It is in memory that outlives the batch's process.
+struct Progress {
+  uint64_t seed;
+  /// An index into the seed's checks, or -1 while the program is generated.
+  int check;
+};
+
+/// Runs `work` in a child process. Gives 0 if it returns true, 1 if it returns
+/// false, and otherwise the negated signal that ended it.
+int isolated(function_ref<bool()> work) {
+  std::fflush(stdout);
+  pid_t child = fork();
+  if (child == 0) {
+    bool passed = work();
+    std::fflush(stdout);
+    _exit(passed ? 0 : 1);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0)
+    llvm::reportFatalInternalError("cannot start a process");
+  return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+/// Takes a minute of computing from now for a hang, however busy the machine.
+void restartWatchdog() {
+  itimerval timer = {.it_value = {.tv_sec = 60}};
+  setitimer(ITIMER_PROF, &timer, nullptr);
+}
+
+/// A context for programs, with its errors so far.
+class Session {
+public:
+  Session(const Options &options, fs::path scratch)
+      : options(options), scratch(std::move(scratch)),
+        model(Model::load(
+            llvm::MemoryBuffer::getMemBuffer(
+                "program(1.3) { func main<ios18>(tensor<fp32, [1]> x) { "
+                "tensor<fp32, [1]> y = relu(x = x); } -> (y); }"),
+            this->scratch)) {
+    Notices::of(&model->context()).reports = &llvm::nulls();
+    model->context().getDiagEngine().registerHandler(
+        [this](Diagnostic &diagnostic) {
+          if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+            errors += "\n  " + diagnostic.str();
+        });
+  }
+
+  /// Checks the seeds from `progress.seed` on, up to the first that fails.
+  bool checkUntil(uint64_t end, Progress &progress,
+                  function_ref<bool()> hasTime) {
+    for (; progress.seed < end && hasTime(); ++progress.seed) {
+      restartWatchdog();
+      progress.check = -1;
+      Program program = generate(&model->context(), progress.seed);
+      if (options.print) {
+        fmt::print("// seed {}\n{}\n", progress.seed, textOf(*program.module));
+        continue;
+      }
+      FailureOr<std::vector<Tensor>> expected =
+          failed(verify(*program.module)) ? failure() : runReference(program);
+      if (failed(expected)) {
+        fmt::print("{}\n", errors);
+        return false;
+      }
+      for (const Check &check : checksFor(progress.seed)) {
+        ++progress.check;
+        if (!check.run(program, *expected).empty())
+          return false;
+      }
+      errors.clear();
+    }
+    return true;
+  }
+
+  /// Shrinks, prints and saves a program whose check ended as `outcome`.
+  void report(const Progress &progress, int outcome) {
+    Check check = checksFor(progress.seed)[progress.check];
+    fmt::print("  in {}\n", check.name);
+    auto attempt = [&](const Program &program, bool explains) {
+      return isolated([&] {
+        restartWatchdog();
+        errors.clear();
+        FailureOr<std::vector<Tensor>> expected = runReference(program);
+        std::string fault =
+            failed(expected) ? "" : check.run(program, *expected);
+        if (explains)
+          fmt::print("  {}{}\n", fault, errors);
+        return fault.empty();
+      });
+    };
+    Program program = generate(&model->context(), progress.seed);
+    // Each attempt at a hang would take a minute.
+    if (outcome != -SIGPROF) {
+      program = shrink(std::move(program), [&](const Program &candidate) {
+        return attempt(candidate, false) == outcome;
+      });
+      attempt(program, true);
+    }
+    fmt::print("{}\n", textOf(*program.module));
+    save(program, fs::path(options.output.getValue()) /
+                      fmt::format("seed-{}", progress.seed));
+  }
+
+private:
+  std::vector<Check> checksFor(uint64_t seed) {
+    std::vector<Check> checks;
+    if (!options.passes.empty())
+      checks.push_back(passCheck(options.passes));
+    if (options.wants(Kind::RoundTrips))
+      llvm::append_range(checks, roundTripChecks(seed, *model, scratch));
+    if (options.wants(Kind::Passes))
+      llvm::append_range(checks, passChecks(seed));
+    if (options.wants(Kind::Jit))
+      llvm::append_range(checks, jitChecks(seed));
+    return checks;
+  }
+
+  void save(const Program &program, const fs::path &folder) {
+    TensorMap inputs;
+    for (auto [index, input] : llvm::enumerate(program.inputs))
+      inputs[inputName(program.function(), index)] = input;
+    std::error_code ignored;
+    fs::create_directories(folder, ignored);
+    if (succeeded(model->save(*program.module, folder / "model.mil")) &&
+        writeNpz(folder / "inputs.npz", inputs).ok())
+      fmt::print("  saved in {}\n", folder.string());
+  }
+
+  const Options &options;
+  fs::path scratch;
+  std::unique_ptr<Model> model;
+  std::string errors;
+};
+
+/// Gives the number of failures.
+unsigned checkSeeds(const Options &options, const fs::path &scratch) {
+  // A context never frees its constants, so it serves only so many programs.
+  constexpr uint64_t batchSize = 200;
+  auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::seconds(options.seconds);
+  auto hasTime = [&] {
+    return options.seconds == 0 || std::chrono::steady_clock::now() < deadline;
+  };
+  auto &progress = *static_cast<Progress *>(
+      mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE,
+           MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  progress.seed = options.seed;
+  uint64_t end = options.seed + options.count;
+  unsigned failures = 0;
+  while (progress.seed < end && hasTime() && failures < options.maxFailures) {
+    int outcome = isolated([&] {
+      return Session(options, scratch)
+          .checkUntil(std::min(end, progress.seed + batchSize), progress,
+                      hasTime);
+    });
+    if (outcome == 0)
+      continue;
+    ++failures;
+    fmt::print("seed {} {}\n", progress.seed,
+               outcome > 0 ? "fails"
+               : outcome == -SIGPROF
+                   ? "hangs"
+                   : fmt::format("crashes with signal {}", -outcome));
+    if (progress.check < 0)
+      fmt::print("  in the generator or the reference evaluator\n");
+    else
+      isolated([&] {
+        Session(options, scratch).report(progress, outcome);
+        return true;
+      });
+    ++progress.seed;
+  }
+  fmt::print("{} programs, {} failed\n", progress.seed - options.seed,
+             failures);
+  return failures;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  Options options;
+  cl::HideUnrelatedOptions(options.category);
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Checks the toolkit on random programs\n");
+  registerPasses();
+  if (!options.plugin.empty())
+    llvm::ExitOnError("error: ")(PassPlugin::load(options.plugin))
+        .registerPassRegistryCallbacks();
+  // Kernels of random programs would only fill the user's cache.
+  setenv("MIL_CACHE_DIR", "", /*overwrite=*/1);
+
+  llvm::SmallString<128> scratch;
+  llvm::ExitOnError("error: ")(llvm::errorCodeToError(
+      llvm::sys::fs::createUniqueDirectory("mil-random", scratch)));
+  unsigned failures = checkSeeds(options, scratch.c_str());
+  (void)llvm::sys::fs::remove_directories(scratch);
+  return failures == 0 ? 0 : 1;
+}

@@ -1,0 +1,46 @@
+//===- Program.cpp - A program with inputs to run it on -------------------===//
+
+#include "test/random/Program.h"
+
+#include "dialect/Names.h"
+#include "dialect/Program.h"
+
+using namespace mlir;
+
+namespace mil::random {
+
+Value Program::addInput(Type type, const Tensor &tensor) {
+  func::FuncOp main = function();
+  unsigned index = main.getNumArguments();
+  // Removing inputs leaves gaps in the numbers, so the next follows the last.
+  unsigned number =
+      index ? std::stoi(inputName(main, index - 1).substr(1)) + 1 : 0;
+  std::string name = fmt::format("x{}", number);
+  (void)main.insertArgument(index, type, {}, namedLoc(main.getLoc(), {name}));
+  main.setArgAttr(index, nameAttrName,
+                  StringAttr::get(main.getContext(), name));
+  inputs.push_back(tensor);
+  return main.getArgument(index);
+}
+
+void Program::setOutputs(ValueRange values) {
+  func::FuncOp main = function();
+  main.front().getTerminator()->setOperands(values);
+  main.removeResAttrsAttr();
+  main.setFunctionType(FunctionType::get(
+      main.getContext(), main.getArgumentTypes(), values.getTypes()));
+  for (auto [index, value] : llvm::enumerate(values))
+    main.setResultAttr(index, nameAttrName,
+                       StringAttr::get(main.getContext(), nameOf(value)));
+}
+
+void Program::removeUnusedInputs() {
+  for (unsigned index : llvm::reverse(llvm::seq<unsigned>(inputs.size()))) {
+    if (inputs.size() == 1 || !function().getArgument(index).use_empty())
+      continue;
+    (void)function().eraseArgument(index);
+    inputs.erase(inputs.begin() + index);
+  }
+}
+
+} // namespace mil::random
