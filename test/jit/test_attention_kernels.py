@@ -42,3 +42,15 @@ def test_ragged_and_masked(tmp_path, cpu, is_flexible):
     got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu)
     for name, want in expected.items():
         np.testing.assert_allclose(got[name], want, atol=1e-4)
+
+
+@pytest.mark.parametrize("queries", [1, 6])
+def test_rows_of_one_element(tmp_path, cpu, queries):
+    """Such a row has the stride 0, so all lanes have one address."""
+    p = Program()
+    q, k, v = (rng.standard_normal((1, 4, rows, 1), np.float32) for rows in (queries, 5, 5))
+    weights = np.exp(q @ k.swapaxes(2, 3))
+    operands = {"query": p.input("q", q), "key": p.input("k", k), "value": p.input("v", v)}
+    p.output(p.op("scaled_dot_product_attention", Type("fp32", q.shape), "y", **operands))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu)
+    np.testing.assert_allclose(got["y"], weights / weights.sum(-1, keepdims=True) @ v, atol=1e-5)

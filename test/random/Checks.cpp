@@ -79,8 +79,8 @@ std::string compare(const Results &found, ArrayRef<Tensor> expected,
 }
 
 std::string firstDifference(StringRef found, StringRef expected) {
-  for (auto [a, b] :
-       llvm::zip(llvm::split(found, '\n'), llvm::split(expected, '\n')))
+  for (auto [a, b] : llvm::zip(llvm::to_vector(llvm::split(found, '\n')),
+                               llvm::to_vector(llvm::split(expected, '\n'))))
     if (a != b)
       return fmt::format("the text has\n{}\nin place of\n{}", a, b);
   return found == expected ? "" : "the text has another length";
@@ -112,15 +112,24 @@ std::string applyPasses(const std::string &passes, Program &program,
                       PassManager::Nesting::Implicit);
   manager.enableVerifier(StringRef(passes).contains(','));
   OperationFingerPrint before(*program.module);
-  if (failed(parsePassPipeline(withShapes(passes, program), manager)) ||
-      failed(manager.run(*program.module)))
+  // Unlike the pipeline parser, this nests function passes, as flags do.
+  std::string pipeline = withShapes(passes, program);
+  for (StringRef pass : llvm::split(pipeline, ',')) {
+    auto [name, options] = pass.rtrim('}').split('{');
+    const PassInfo *info = PassInfo::lookup(name);
+    if (!info ||
+        failed(info->addToPipeline(manager, options,
+                                   [](const Twine &) { return failure(); })))
+      return fmt::format("there is no pass '{}'", pass);
+  }
+  if (failed(manager.run(*program.module)))
     return "the passes fail";
   changed = before != OperationFingerPrint(*program.module);
   return changed && failed(verify(*program.module)) ? "the result is invalid"
                                                     : "";
 }
 
-/// Compression changes results, so only validity is asked of it.
+/// For a pass that changes results, of which only validity is asked.
 Check lossyPassCheck(const std::string &passes) {
   return {passes, [passes](const Program &program, ArrayRef<Tensor>) {
             Program copy = program.clone();
@@ -153,7 +162,7 @@ std::string checkProtobuf(const Program &program, ArrayRef<Tensor> expected) {
                   program.inputs};
   if (!read.module)
     return "it cannot be read";
-  return writeProgram(*read.module) == bytes
+  return writeProgram(*read.module).value_or("") == *bytes
              ? compare(runReference(read), expected, 0)
              : "it is written differently the second time";
 }
@@ -187,7 +196,9 @@ std::string textOf(ModuleOp module) {
 Results runReference(const Program &program) {
   FailureOr<std::unique_ptr<Executable>> executable =
       compileReference(program.function(), Precision::Fp32);
-  return failed(executable) ? failure() : run(**executable, program);
+  if (failed(executable))
+    return failure();
+  return run(**executable, program);
 }
 
 Check passCheck(const std::string &passes) {
@@ -211,6 +222,8 @@ std::vector<Check> passChecks(uint64_t seed) {
       dice.oneOf({"matmul", "einsum"}));
   std::vector<std::string> passes = {"canonicalize",
                                      "cse",
+                                     "mil-channels-first",
+                                     "mil-fix-ane",
                                      "mil-dequantize",
                                      "mil-fix-shapes",
                                      "mil-fold-casts",
@@ -236,10 +249,10 @@ std::vector<Check> passChecks(uint64_t seed) {
   dice.shuffle(passes);
   passes.resize(dice.between(3, 7));
   checks.push_back(passCheck(llvm::join(passes, ",")));
-  if (dice.percent(10))
-    checks.push_back(lossyPassCheck(
-        dice.oneOf({"mil-palettize{bits=2 min-size=8}",
-                    "mil-quantize{bits=4 block-size=2 min-size=8}"})));
+  if (dice.percent(30))
+    checks.push_back(lossyPassCheck(dice.oneOf(
+        {"mil-cast-fp16", "mil-prepare-ane", "mil-palettize{bits=2 min-size=8}",
+         "mil-quantize{bits=4 block-size=2 min-size=8}"})));
   return checks;
 }
 
@@ -261,14 +274,25 @@ std::vector<Check> roundTripChecks(uint64_t seed, Model &model,
 }
 
 std::vector<Check> jitChecks(uint64_t seed) {
+  // One CPU gets the default precision, and the other each of them in turn.
+  Precision precision =
+      std::array{Precision::Fp32, Precision::Fast, Precision::Fp16}[seed % 3];
   std::vector<std::string> cpus = {""};
   if (llvm::sys::getHostCPUFeatures().lookup("avx2"))
     cpus.emplace_back("x86-64-v3");
   std::vector<Check> checks;
   for (const std::string &cpu : cpus) {
-    JitOptions options = {.threads = seed % 4 == 0 ? 3U : 1U, .cpu = cpu};
+    JitOptions options = {.precision = cpu.empty() == (seed % 2 == 0)
+                                           ? precision
+                                           : Precision::Fp32,
+                          .threads = seed % 5 == 0 ? 3U : 1U,
+                          .cpu = cpu};
+    std::string name = fmt::format(
+        "jit with cpu={} precision={} threads={}", cpu.empty() ? "native" : cpu,
+        std::array{"fp32", "fp16", "fast"}[static_cast<int>(options.precision)],
+        options.threads);
     checks.push_back(
-        {cpu.empty() ? "jit" : "jit for " + cpu,
+        {name,
          [options](const Program &program,
                    ArrayRef<Tensor> expected) -> std::string {
            FailureOr<std::unique_ptr<JitExecutable>> jit =

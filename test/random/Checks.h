@@ -23,7 +23,7 @@ mlir::FailureOr<std::vector<Tensor>> runReference(const Program &program);
 
 /// Each pass alone, and some in an order that follows from `seed`.
 std::vector<Check> passChecks(uint64_t seed);
-/// `passes` is a pipeline as `--pass-pipeline` takes it.
+/// `passes` is such as `cse,mil-split-attention{heads=1}`.
 Check passCheck(const std::string &passes);
 /// `model` owns the programs' context, and `folder` is for scratch files.
 std::vector<Check> roundTripChecks(uint64_t seed, Model &model,

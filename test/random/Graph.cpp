@@ -187,6 +187,10 @@ Operation *Graph::create(StringRef kind, ArrayRef<Arg> arguments) {
     op->erase();
     return nullptr;
   }
+  // Converters often know more extents than follow from the operands' types.
+  if (isDynamic && depth == 0 && percent(15))
+    for (Value result : op->getResults())
+      result.setType(tensorTypeOf(result).clone(shape(result)));
   offer(op);
   return op;
 }

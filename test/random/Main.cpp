@@ -128,9 +128,8 @@ public:
         fmt::print("// seed {}\n{}\n", progress.seed, textOf(*program.module));
         continue;
       }
-      FailureOr<std::vector<Tensor>> expected =
-          failed(verify(*program.module)) ? failure() : runReference(program);
-      if (failed(expected)) {
+      FailureOr<std::vector<Tensor>> expected = runReference(program);
+      if (failed(expected) || failed(verify(*program.module))) {
         fmt::print("{}\n", errors);
         return false;
       }

@@ -16,7 +16,7 @@ namespace {
 constexpr double noise = 1e-4;
 constexpr double largestAmplification = 20;
 constexpr double largestMagnitude = 200;
-constexpr int64_t mostElements = 20000;
+constexpr int64_t mostElements = 80000;
 
 /// Whether each result element is an operand's, up to its sign.
 bool onlyMoves(Operation *op) {

@@ -5,6 +5,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "lib/reference/Evaluator.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 

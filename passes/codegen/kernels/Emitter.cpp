@@ -42,7 +42,10 @@ Val Val::like(double number) const {
   return emitter->constant(elementType(), number);
 }
 
-std::optional<int64_t> Val::known() const { return getConstantIntValue(value); }
+std::optional<int64_t> Val::known() const {
+  // A vector of equal numbers must not pass for one of them.
+  return lanes() ? std::nullopt : getConstantIntValue(value);
+}
 
 Val broadcast(Val x, int lanes) {
   if (x.lanes() || !lanes)

@@ -154,7 +154,24 @@ static void addResize(Graph &g) {
       width = {"target_size_width", g.between(1, 19)};
   Arg taller = {"scale_factor_height", g.between(1, 3)},
       wider = {"scale_factor_width", g.between(1, 2)};
-  switch (g.below(5)) {
+  switch (g.below(7)) {
+  case 5:
+    g.op("resize",
+         {{"x", x},
+          {"shape", g.several(2, 0, 9)},
+          {"resized_dims", g.scalar(2, DType::UInt32)},
+          {"interpolation_mode", g.oneOf({"LINEAR", "NEAREST_NEIGHBOR"})}});
+    break;
+  case 6:
+    g.op("crop_resize",
+         {{"x", x},
+          {"boxes", g.input({2, 4}, g.floatType, 0.05, 0.85)},
+          {"box_indices", g.indices({2}, g.shape(x)[0])},
+          {"roi", g.input({2, 1, 4, 1, 1}, g.floatType, 0.05, 0.85)},
+          {"normalized_coordinates", true},
+          {"target_height", g.between(1, 4)},
+          {"target_width", g.between(1, 4)}});
+    break;
   case 0:
     g.op("resize_bilinear",
          {{"x", x},
@@ -216,8 +233,21 @@ static void addRecurrent(Graph &g) {
 
 /// Extents that fill the product kernels' tiles and leave a remainder.
 static void addLargeProduct(Graph &g) {
-  product(g, g.shaped({g.oneOf({1, 1, 2, 5, 13, 17, 35, 67}),
-                       g.oneOf({16, 32, 33, 64, 70, 128})}));
+  int64_t rows = g.oneOf({1, 1, 2, 5, 13, 17, 35, 67}),
+          depth = g.oneOf({16, 32, 33, 64, 70, 128});
+  if (g.percent(10))
+    std::tie(rows, depth) = std::pair{g.between(100, 600), g.between(8, 40)};
+  else if (g.percent(10))
+    std::tie(rows, depth) =
+        std::pair{g.between(1, 9), g.oneOf({129, 256, 300, 2100})};
+  Value x = g.shaped(g.flip() ? Shape{rows, depth}
+                              : Shape{g.between(1, 2), rows, depth});
+  if (depth <= 300)
+    x = product(g, x);
+  else
+    x = g.op("linear", {{"x", x}, {"weight", weight(g, {19, depth}, depth)}});
+  if (g.flip())
+    g.oneOf({activation, arithmetic, rearrangement})(g, x);
 }
 
 llvm::ArrayRef<Recipe> layerRecipes() {

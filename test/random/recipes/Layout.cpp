@@ -174,10 +174,23 @@ static void addGatherOrScatter(Graph &g) {
   updates[axis] = g.between(1, 4);
   int64_t depth = g.between(1, rank),
           least = *std::min_element(shape.begin(), shape.begin() + depth);
-  switch (g.below(7)) {
+  auto places = [&](const Shape &extents) {
+    Value indices = g.indices(extents, size);
+    // Up to ios16 they may count from the end.
+    return g.opset <= Opset::ios16 && g.flip()
+               ? g.binary("sub", indices,
+                          static_cast<double>(g.between(1, size)))
+               : indices;
+  };
+  switch (g.below(8)) {
+  case 7:
+    g.op("gather", {{"x", x},
+                    {"indices", places({shape[0], g.between(1, 3)})},
+                    along,
+                    {"batch_dims", 1}});
+    break;
   case 0:
-    g.op("gather_along_axis",
-         {{"x", x}, {"indices", g.indices(updates, size)}, along});
+    g.op("gather_along_axis", {{"x", x}, {"indices", places(updates)}, along});
     break;
   case 1:
     g.op("gather_nd",
@@ -185,14 +198,14 @@ static void addGatherOrScatter(Graph &g) {
     break;
   case 2:
     g.op("scatter", {{"data", x},
-                     {"indices", g.indices({updates[axis]}, size)},
+                     {"indices", places({updates[axis]})},
                      {"updates", g.shaped(updates)},
                      along,
                      mode});
     break;
   case 3:
     g.op("scatter_along_axis", {{"data", x},
-                                {"indices", g.indices(updates, size)},
+                                {"indices", places(updates)},
                                 {"updates", g.shaped(updates)},
                                 along,
                                 mode});
@@ -206,9 +219,8 @@ static void addGatherOrScatter(Graph &g) {
                         mode});
     break;
   default:
-    g.op("gather", {{"x", x},
-                    {"indices", g.indices(g.several(g.below(3), 1, 4), size)},
-                    along});
+    g.op("gather",
+         {{"x", x}, {"indices", places(g.several(g.below(3), 1, 4))}, along});
   }
 }
 

@@ -206,7 +206,7 @@ static void addAttention(Graph &g) {
   int64_t batch = g.oneOf({1, 1, 2}), heads = g.between(1, 4),
           keyHeads = g.percent(70) ? heads : g.divisorOf(heads);
   auto length = [&] {
-    return g.percent(85) ? g.between(1, 6) : g.oneOf({16, 19, 35, 66});
+    return g.percent(75) ? g.between(1, 6) : g.oneOf({16, 19, 35, 50, 66, 130});
   };
   int64_t queries = length(), keys = g.flip() ? queries : length(),
           depth = g.oneOf({1, 2, 3, 4, 4, 8, 16, 20});

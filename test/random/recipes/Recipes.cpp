@@ -20,7 +20,7 @@ void addRandomRecipe(Graph &g) {
 Program generate(mlir::MLIRContext *context, uint64_t seed) {
   mlir::ScopedDiagnosticHandler refusals(context, [](mlir::Diagnostic &) {});
   Graph g(context, seed);
-  for (int64_t count = g.between(2, 5); count > 0; --count)
+  for (int64_t count = g.between(2, g.percent(90) ? 5 : 12); count > 0; --count)
     addRandomRecipe(g);
   return g.finish();
 }
