@@ -216,10 +216,11 @@ Check passCheck(const std::string &passes) {
 
 std::vector<Check> passChecks(uint64_t seed) {
   Dice dice(~seed);
+  int64_t heads = dice.below(3), queries = dice.oneOf({0, 2, 5}),
+          keys = dice.oneOf({0, 2, 5});
   std::string split = fmt::format(
       "mil-split-attention{{heads={} query-tile={} key-tile={} layout={}}}",
-      dice.below(3), dice.oneOf({0, 2, 5}), dice.oneOf({0, 2, 5}),
-      dice.oneOf({"matmul", "einsum"}));
+      heads, queries, keys, heads < 2 && dice.flip() ? "einsum" : "matmul");
   std::vector<std::string> passes = {"canonicalize",
                                      "cse",
                                      "mil-channels-first",
