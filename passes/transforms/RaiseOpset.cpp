@@ -52,8 +52,12 @@ void wrapIndices(Operation *op, Builder &build) {
   Value indices = build.cast(operand.get(), build.getOpBuilder().getI32Type());
   Value extents;
   if (isa<GatherNdOp, ScatterNdOp>(op)) {
+    // The ranks tell how long an index is, even if its type does not.
+    Value slices = isa<GatherNdOp>(op) ? op->getResult(0) : op->getOperand(2);
+    int64_t batch = parameter("batch_dims");
     extents =
-        extentsOf(build, x, parameter("batch_dims"), shapeOf(indices).back());
+        extentsOf(build, x, batch,
+                  rankOf(x) - batch + rankOf(indices) - 1 - rankOf(slices));
   } else {
     extents =
         extentsOf(build, x, positiveAxis(parameter("axis"), rankOf(x)), 1);
@@ -246,10 +250,6 @@ LogicalResult raiseOp(Operation *op, Opset from, Opset to) {
     return raiseCropResize(crop, build);
   if (auto suppression = dyn_cast<NonMaximumSuppressionOp>(op))
     raiseSuppression(suppression, build);
-  else if (isa<GatherNdOp, ScatterNdOp>(op) &&
-           ShapedType::isDynamic(shapeOf(op->getOperand(1)).back()))
-    return emitOpError(
-        op, "has indices of unknown length; run --mil-fix-shapes first");
   else if (isa<GatherOp, GatherAlongAxisOp, GatherNdOp, ScatterOp,
                ScatterAlongAxisOp, ScatterNdOp>(op))
     wrapIndices(op, build);

@@ -108,3 +108,12 @@ def test_a_cpu_that_cannot_run_here_is_refused(tmp_path):
     assert "cannot run on this machine" in (
         tool("mil-run", model, "--cpu=apple-m1", "--random-inputs", status=1).stderr
     )
+
+
+def test_a_product_turns_out_to_have_one_column(tmp_path):
+    p = Program()
+    x, w = rng.standard_normal((7, 2), np.float32), rng.standard_normal((2, 1), np.float32)
+    y = p.op("matmul", Type("fp32", (7, None)), x=p.input("x", x), y=p.input("w", w, (2, None)))
+    p.output(p.op("relu", x @ w, "y", x=y))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    np.testing.assert_allclose(got["y"], np.maximum(x @ w, 0), atol=1e-5)

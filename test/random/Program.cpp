@@ -15,7 +15,8 @@ Value Program::addInput(Type type, const Tensor &tensor) {
   // Removing inputs leaves gaps in the numbers, so the next follows the last.
   unsigned number =
       index ? std::stoi(inputName(main, index - 1).substr(1)) + 1 : 0;
-  std::string name = fmt::format("x{}", number);
+  // Text lists inputs by name, which the zeros keep in this order.
+  std::string name = fmt::format("x{:03}", number);
   (void)main.insertArgument(index, type, {}, namedLoc(main.getLoc(), {name}));
   main.setArgAttr(index, nameAttrName,
                   StringAttr::get(main.getContext(), name));

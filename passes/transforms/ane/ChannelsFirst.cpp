@@ -10,6 +10,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/Rewriting.h"
@@ -332,8 +333,10 @@ static void shortenTranspose(TransposeOp op) {
     return;
   IRRewriter rewriter(op);
   Builder builder(rewriter, op.getLoc());
+  // The declared result may know extents that the operand does not.
+  Extents shape = applyPermutation(shapeOf(op.getX()), *permutationOf(op));
   Value shorter = moves(op) ? materialize(builder, view)
-                            : withUnitAxes(builder, op.getX(), shapeOf(op));
+                            : withUnitAxes(builder, op.getX(), shape);
   if (shorter && shorter != op)
     replace(rewriter, op, shorter);
 }
