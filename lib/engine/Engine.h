@@ -70,6 +70,7 @@ public:
        const EngineOptions &options = {});
   static absl::StatusOr<Models>
   loadModels(const std::vector<std::filesystem::path> &paths);
+  Engine(const Engine &) = delete;
   ~Engine();
 
   const std::vector<Port> &inputs() const { return inputPorts; }

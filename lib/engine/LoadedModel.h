@@ -17,6 +17,8 @@ namespace mil {
 
 class LoadedModel {
 public:
+  /// The weight files are mapped at once, so the model's folder may then be
+  /// removed or replaced.
   static absl::StatusOr<std::shared_ptr<LoadedModel>>
   load(const std::filesystem::path &path);
 
@@ -24,12 +26,23 @@ public:
   /// holds the diagnostics; if not, any warnings go to standard error.
   absl::Status use(llvm::function_ref<mlir::LogicalResult(Model &)> work);
 
+  /// A copy on which passes have run. `pipeline` is in MLIR's textual form, as
+  /// `mil-optimize,mil-palettize{bits=4}`, and may name any registered pass;
+  /// see `registerPasses`. Callers of the two models take turns.
+  absl::StatusOr<std::shared_ptr<LoadedModel>>
+  afterPasses(llvm::StringRef pipeline);
+
 private:
+  /// Goes with the context, which copies share.
+  struct Shared {
+    std::mutex mutex;
+    std::string diagnostics;
+    llvm::raw_string_ostream stream{diagnostics};
+  };
+
   absl::Status drainDiagnostics(bool succeeded);
 
-  std::mutex mutex;
-  std::string diagnostics;
-  llvm::raw_string_ostream stream{diagnostics};
+  std::shared_ptr<Shared> shared = std::make_shared<Shared>();
   std::unique_ptr<Model> model;
 };
 

@@ -5,6 +5,7 @@
 #include "dialect/Types.h"
 #include "lib/engine/InnerValues.h"
 #include "lib/engine/Step.h"
+#include "lib/model/Containers.h"
 #include "lib/model/RandomWeights.h"
 #include "lib/reference/Evaluator.h"
 #include "lib/support/Status.h"
@@ -166,6 +167,11 @@ private:
 } // namespace
 
 func::FuncOp selectFunction(ModuleOp program, StringRef name) {
+  if (isLowered(program)) {
+    emitError(program.getLoc(),
+              "cannot run a program that has been lowered; expected MIL ops");
+    return nullptr;
+  }
   func::FuncOp function = name.empty()
                               ? defaultFunction(program)
                               : program.lookupSymbol<func::FuncOp>(name);

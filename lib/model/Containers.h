@@ -29,6 +29,8 @@ mlir::FailureOr<Specification> readModelFile(const fs::path &file,
                                              mlir::MLIRContext *context);
 mlir::LogicalResult writePackage(Specification &model, Staging &staging);
 
+/// Whether a pass has taken the program out of MIL.
+bool isLowered(mlir::ModuleOp program);
 /// The format that the text's name or its start suggests.
 TextFormat guessFormat(const llvm::MemoryBuffer &text);
 /// The text must outlive the program, as diagnostics quote it.

@@ -16,6 +16,15 @@ using namespace mlir;
 
 namespace mil {
 
+namespace {
+/// What a model shares with its clones.
+struct Environment {
+  llvm::SourceMgr sources;
+  // Passes are short and models are many, so threads would only cost time.
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+};
+} // namespace
+
 struct Model::Impl {
   explicit Impl(const LoadOptions &options) {
     if (options.dialects)
@@ -25,8 +34,8 @@ struct Model::Impl {
     raw_ostream *stream =
         options.diagnostics ? options.diagnostics : &llvm::errs();
     context.getDiagEngine().registerHandler(
-        [this, stream](Diagnostic &diagnostic) {
-          printDiagnostic(diagnostic, sources, *stream);
+        [text = &sources, stream](Diagnostic &diagnostic) {
+          printDiagnostic(diagnostic, *text, *stream);
         });
   }
 
@@ -40,14 +49,23 @@ struct Model::Impl {
                                        FailureOr<Specification> read,
                                        const LoadOptions &options);
 
-  llvm::SourceMgr sources;
-  // Passes are short and models are many, so threads would only cost time.
-  MLIRContext context{MLIRContext::Threading::DISABLED};
+  std::shared_ptr<Environment> environment = std::make_shared<Environment>();
+  llvm::SourceMgr &sources = environment->sources;
+  MLIRContext &context = environment->context;
   Specification model;
 };
 
 Model::Model(std::unique_ptr<Impl> impl) : impl(std::move(impl)) {}
 Model::~Model() = default;
+
+std::unique_ptr<Model> Model::clone() const {
+  auto copy = std::make_unique<Impl>(*impl);
+  copy->model.walk([](Specification &stage) {
+    if (stage.program())
+      stage.setProgram(stage.program().clone());
+  });
+  return std::unique_ptr<Model>(new Model(std::move(copy)));
+}
 
 MLIRContext &Model::context() { return impl->context; }
 llvm::SourceMgr &Model::sourceMgr() { return impl->sources; }

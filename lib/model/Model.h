@@ -69,6 +69,10 @@ public:
                                      const LoadOptions &options = {});
   ~Model();
 
+  /// A copy whose IR can be edited apart. The two share their context, and with
+  /// it the weights and the stream of diagnostics.
+  std::unique_ptr<Model> clone() const;
+
   /// The output appears whole or not at all. The IR is left as it was.
   mlir::LogicalResult save(const std::filesystem::path &path);
   /// Saves any module of this model's context as a model of its own. Features

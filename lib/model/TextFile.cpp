@@ -48,8 +48,7 @@ FailureOr<Specification> readText(const llvm::MemoryBuffer &text,
   return model;
 }
 
-/// Whether a pass has taken the program out of MIL.
-static bool isLowered(ModuleOp program) {
+bool isLowered(ModuleOp program) {
   auto stopAtForeign = [](Operation *op) {
     return isa<ModuleOp, func::FuncOp, func::ReturnOp>(op) ||
                    isa_and_present<MILDialect>(op->getDialect())
