@@ -155,7 +155,7 @@ def op_test(
             with np.errstate(all="ignore"):
                 build(variant).check(tmp_path / "cases.mlmodelc", engine)
 
-        test.__dict__["build"] = build
+        test.__dict__.update(build=build, variants=variants)
         return test
 
     return decorate
