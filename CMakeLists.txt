@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 
-# Debian's plain `clang` and `g++` are older than the MLIR that we link.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# Debian's plain `clang` and `g++` are older than the MLIR that we link. Under
+# pip, CXX is whatever built Python.
+if(NOT DEFINED CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   find_program(CMAKE_C_COMPILER clang-22)
   find_program(CMAKE_CXX_COMPILER clang++-22)
 endif()
@@ -28,6 +29,8 @@ add_subdirectory(passes)
 mil_link_components()
 
 add_subdirectory(tools)
+add_subdirectory(lib/python)
+include(Install)
 if(MIL_BUILD_TESTS)
   add_subdirectory(test)
 endif()

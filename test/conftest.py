@@ -1,12 +1,14 @@
 """Fixtures and markers for every pytest test."""
 
 import os
+import sys
 
 import pytest
 
 from support import BUILD, ENGINES, LONG_CHECKS, SHARED
 
 os.environ.setdefault("MIL_CACHE_DIR", str(BUILD / "test" / "cache"))
+sys.path.insert(0, str(BUILD / "python"))
 
 
 @pytest.fixture(params=ENGINES)

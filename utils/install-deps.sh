@@ -9,11 +9,10 @@ source "$(dirname "$0")/common.sh"
 build_packages=(
   ccache clang-22 cmake libabsl-dev libfmt-dev libgmock-dev libgtest-dev libjpeg-dev
   libmlir-22-dev libpng-dev libprotobuf-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
-  mlir-22-tools ninja-build protobuf-compiler zlib1g-dev
+  mlir-22-tools ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
 )
 test_packages=(
-  chromium clang-format-22 clang-tidy-22 git graphviz libclang-rt-22-dev python3-venv shellcheck
-  time xz-utils
+  chromium clang-format-22 clang-tidy-22 git graphviz libclang-rt-22-dev shellcheck time xz-utils
 )
 
 install_packages() {
@@ -50,6 +49,8 @@ install_python_packages() {
   [[ -x $2/bin/pip ]] || python3 -m venv "$2"
   "$2/bin/python" -m pip install --quiet --disable-pip-version-check -r "$1" "${@:3}"
   cp "$1" "$installed"
+  # A build that was configured without nanobind has to look again.
+  touch --no-create "$build/CMakeCache.txt"
 }
 
 case $* in

@@ -6,7 +6,7 @@
 source "$(dirname "$0")/common.sh"
 
 utils/install-deps.sh --tests
-utils/build.sh
+utils/build.sh all mil-python
 
 results=$build/test-results
 rm -rf "$results"

@@ -1,0 +1,42 @@
+# The Python package, in python/ of the build folder. It is built if the first of
+# these has nanobind: -DPython_EXECUTABLE, the tests' environment, python3.
+
+if(MIL_FUZZ)
+  return()
+endif()
+if(Python_EXECUTABLE)
+  set(python ${Python_EXECUTABLE})
+else()
+  find_program(python python3 NO_CACHE
+               HINTS $ENV{MIL_VENV} ${PROJECT_BINARY_DIR}/venv PATH_SUFFIXES bin)
+endif()
+execute_process(COMMAND ${python} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT nanobind_ROOT AND NOT SKBUILD)
+  message(STATUS "No nanobind, so the Python package is not built")
+  return()
+endif()
+set(Python_EXECUTABLE ${python} CACHE FILEPATH "The Python to build the package for")
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/mil_mlir)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# These options and the visibility keep the flags of the precompiled header.
+nanobind_add_module(mil-python NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS ${sources})
+set_property(TARGET mil-python PROPERTY CXX_VISIBILITY_PRESET)
+mil_use_mlir(mil-python)
+target_link_libraries(mil-python PRIVATE mil-mlir)
+target_compile_definitions(mil-python PRIVATE MIL_VERSION="${PROJECT_VERSION}")
+set_target_properties(mil-python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH "$ORIGIN/lib" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS mil-python LIBRARY DESTINATION . COMPONENT Python EXCLUDE_FROM_ALL)
+
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mil_mlir mil_mlir/*.*)
+foreach(name ${files})
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/mil_mlir/${name})
+  add_custom_command(OUTPUT ${package}/${name} DEPENDS ${source}
+                     COMMAND ${CMAKE_COMMAND} -E copy ${source} ${package}/${name})
+  target_sources(mil-python PRIVATE ${package}/${name})
+endforeach()

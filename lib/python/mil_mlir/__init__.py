@@ -1,0 +1,14 @@
+"""Reads, rewrites and runs Core ML programs, without Core ML.
+
+model = mil_mlir.load("Encoder.mlmodelc")
+outputs = model.predict({"mel": mel})
+model.optimize("mil-merge-attention").save("Encoder.mlpackage")
+"""
+
+from . import _core, reports
+from ._core import Error
+from ._features import Feature
+from ._model import Model, State, load
+
+__all__ = ["Error", "Feature", "Model", "State", "load", "reports"]
+__version__ = _core.version

@@ -1,0 +1,89 @@
+"""A model's inputs and outputs, and Python's values for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+
+
+@dataclass(frozen=True)
+class Feature:
+    """An input, state or output. None stands for a flexible extent, or for no upper bound."""
+
+    name: str
+    kind: str
+    """array, image, state, int64, double, string or dictionary."""
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+    default_shape: tuple[int, ...]
+    enumerated_shapes: tuple[tuple[int, ...], ...]
+    ranges: tuple[tuple[int, int | None], ...]
+    optional: bool
+
+
+def _feature(port: _core.Port) -> Feature:
+    name, kind, dtype, shape, usual, enumerated, ranges, optional = port.describe()
+    return Feature(
+        name,
+        kind.name,
+        dtype,
+        tuple(None if extent < 0 else extent for extent in shape),
+        tuple(usual),
+        tuple(map(tuple, enumerated)),
+        tuple((lower, None if upper < 0 else upper) for lower, upper in ranges),
+        optional,
+    )
+
+
+def as_array(value: object) -> NDArray[Any]:
+    """`value` itself, if it is an array whose memory the engines can read."""
+    array = np.asarray(value, order="C")
+    if array.flags.aligned and array.dtype.isnative:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+class Interface:
+    """The features of one function, which are known without compiling it."""
+
+    def __init__(self, model: _core.Model, options: _core.Options) -> None:
+        self.ports = _core.Engine.create(model, options.without_compiling())
+        self.inputs = {f.name: f for f in map(_feature, self.ports.inputs())}
+        self.states = {f.name: f for f in map(_feature, self.ports.states())}
+        self.outputs = {f.name: f for f in map(_feature, self.ports.outputs())}
+        self.input_ports = dict(zip(self.inputs, self.ports.inputs(), strict=True))
+        kinds = [(f.name, f.kind) for f in self.outputs.values()]
+        self._scalars = [name for name, kind in kinds if kind in ("int64", "double", "string")]
+        self._dictionaries = [
+            name for name, kind in kinds if kind == "dictionary" and f"{name}.keys" in self.outputs
+        ]
+        for name in self._dictionaries:
+            del self.outputs[f"{name}.keys"]
+
+    def to_arrays(self, values: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        if not isinstance(values, Mapping):
+            raise TypeError(f"the inputs are a {type(values).__name__}; expected a dict by name")
+        return {name: self._to_array(name, value) for name, value in values.items()}
+
+    def _to_array(self, name: str, value: Any) -> NDArray[Any]:
+        # Pillow's images are told by a method, so that Pillow need not be installed.
+        if hasattr(value, "getbands") and name in self.input_ports:
+            # Pixels of more than 8 bits would be clipped as RGB.
+            if value.mode == "F" or value.mode.startswith("I"):
+                return as_array(value)[None, None]
+            return self.input_ports[name].from_pixels(as_array(value.convert("RGB")))
+        return as_array(value)
+
+    def from_arrays(self, arrays: dict[str, Any]) -> dict[str, Any]:
+        """Gives a classifier's label and dictionary the types that coremltools does."""
+        for name in self._scalars:
+            if arrays[name].size == 1:
+                arrays[name] = arrays[name].item()
+        for name in self._dictionaries:
+            keys = arrays.pop(f"{name}.keys")
+            arrays[name] = dict(zip(keys.tolist(), arrays[name].tolist(), strict=True))
+        return arrays

@@ -1,0 +1,251 @@
+"""A loaded model, and its state."""
+
+import enum
+import functools
+import json
+import math
+import os
+import shlex
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, overload
+
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core, reports
+from ._features import Feature, Interface, as_array
+
+Inputs: TypeAlias = Mapping[str, Any]
+Choice = TypeVar("Choice", bound=enum.Enum)
+
+
+class MLModel(Protocol):
+    """What is used of `coremltools.models.MLModel`."""
+
+    def save(self, save_path: str, /) -> None: ...
+
+
+class State:
+    """The tensors that a model keeps between calls. Its other functions can use them too."""
+
+    def __init__(self, state: _core.State) -> None:
+        self._state = state
+
+    def read_state(self, name: str) -> NDArray[Any]:
+        """A copy of one tensor."""
+        return self._state.read(name)
+
+    def write_state(self, name: str, value: ArrayLike) -> None:
+        self._state.write({name: as_array(value)})
+
+
+class Model:
+    """A model from `load`. Nothing changes it, and any number of threads may use it."""
+
+    def __init__(self, model: _core.Model, options: _core.Options, shares_memory: bool) -> None:
+        self._model = model
+        self._options = options
+        # Whether the engine's outputs may be its inputs, weights or states themselves.
+        self._shares_memory = shares_memory
+        self._engine: _core.Engine | None = None
+        self._compiling = threading.Lock()
+
+    @functools.cached_property
+    def _interface(self) -> Interface:
+        return Interface(self._model, self._options)
+
+    @property
+    def inputs(self) -> dict[str, Feature]:
+        return dict(self._interface.inputs)
+
+    @property
+    def states(self) -> dict[str, Feature]:
+        return dict(self._interface.states)
+
+    @property
+    def outputs(self) -> dict[str, Feature]:
+        return dict(self._interface.outputs)
+
+    def compile(self) -> Self:
+        """Compiles now, where otherwise the first `predict` would."""
+        self._compiled()
+        return self
+
+    def _compiled(self) -> _core.Engine:
+        with self._compiling:
+            if self._engine is None:
+                self._engine = _core.Engine.create(self._model, self._options)
+            return self._engine
+
+    def make_state(self) -> State:
+        """A state of zeros."""
+        return State(self._interface.ports.make_state())
+
+    @overload
+    def predict(self, data: Inputs, state: State | None = None) -> dict[str, Any]: ...
+    @overload
+    def predict(
+        self, data: Sequence[Inputs], state: State | None = None
+    ) -> list[dict[str, Any]]: ...
+    def predict(
+        self, data: Inputs | Sequence[Inputs], state: State | None = None
+    ) -> dict[str, Any] | list[dict[str, Any]]:
+        """The outputs by name, or a list of those for a list of inputs.
+
+        The call updates `state`. Without one, it starts from zeros.
+        """
+        if isinstance(data, Sequence) and not isinstance(data, str):
+            return [self.predict(inputs, state) for inputs in data]
+        if not isinstance(state, State | None):
+            raise TypeError(f"the state is a {type(state).__name__}; expected one from make_state")
+        interface = self._interface
+        arrays = interface.to_arrays(data)
+        engine = self._engine or self._compiled()
+        return interface.from_arrays(
+            engine.predict(arrays, state._state if state else None, self._shares_memory)
+        )
+
+    def random_inputs(self, seed: int = 0) -> dict[str, NDArray[Any]]:
+        """The inputs that `mil-run --random-inputs` makes up."""
+        interface = self._interface
+        return {
+            name: port.random_value(seed)
+            for name, port in interface.input_ports.items()
+            if not interface.inputs[name].optional
+        }
+
+    def optimize(self, passes: str = "mil-optimize") -> "Model":
+        """A new model, on which passes have run.
+
+        They are named as in `"mil-optimize,mil-palettize{bits=4}"`, or as mil-opt's flags.
+        """
+        model = self._model.after_passes(_as_pipeline(passes))
+        return Model(model, self._options, self._shares_memory)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, whole or not at all."""
+        self._model.save(path)
+
+    def to_mil(self) -> str:
+        return self._model.text(False)
+
+    def to_mlir(self) -> str:
+        return self._model.text(True)
+
+    def statistics(self) -> reports.Statistics:
+        """Ops, weights and FLOPs. It needs no weight file."""
+        return reports.read(reports.Statistics, *_merge(self._model.statistics()))
+
+    def lint(
+        self,
+        samples: Inputs | Sequence[Inputs] = (),
+        *,
+        chip: str = "m1",
+        rules: Sequence[str] = (),
+        skip: Sequence[str] = (),
+    ) -> reports.Lint:
+        """What may keep the model off the Neural Engine. Some rules need samples."""
+        found = self._model.lint(chip, rules, skip, self._samples(samples))
+        return reports.read(reports.Lint, *_merge(found))
+
+    def drift(
+        self, samples: Inputs | Sequence[Inputs], *, tolerance: float = 2e-2
+    ) -> reports.Drift:
+        """Where fp16 departs from fp32. A sample may hold initial states too."""
+        _check_tolerance(tolerance)
+        if not (arrays := self._samples(samples)):
+            raise ValueError("there are no samples; expected at least one")
+        data, text = _core.drift(
+            self._model, self._options, self._interface.ports, arrays, tolerance
+        )
+        return reports.read(reports.Drift, json.loads(data), text)
+
+    def compare(
+        self, other: "Model", sample: Inputs | None = None, *, tolerance: float = 2e-2
+    ) -> reports.Comparison:
+        """How far the values of `other` are from this model's, by default on random inputs.
+
+        Both run with this model's function, precision and engine.
+        """
+        _check_tolerance(tolerance)
+        (arrays,) = self._samples(self.random_inputs() if sample is None else sample)
+        data, text = _core.compare(
+            self._model, other._model, self._options, self._interface.ports, arrays, tolerance
+        )
+        return reports.read(reports.Comparison, json.loads(data), text)
+
+    def _samples(self, samples: Inputs | Sequence[Inputs]) -> list[dict[str, NDArray[Any]]]:
+        listed = [samples] if isinstance(samples, Mapping) else samples
+        return [self._interface.to_arrays(sample) for sample in listed]
+
+
+def _check_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance < math.inf:
+        raise ValueError(f"the tolerance is {tolerance}; expected a finite number of at least 0")
+
+
+def _as_pipeline(passes: str) -> str:
+    if not passes.lstrip().startswith("--"):
+        return passes
+    flags = (flag.removeprefix("--").partition("=") for flag in shlex.split(passes))
+    return ",".join(f"{name}{{{options}}}" if options else name for name, _, options in flags)
+
+
+def _merge(stages: list[tuple[str, str]]) -> tuple[dict[str, Any], str]:
+    """One report from those of a pipeline's programs: lists are joined, and numbers added."""
+    merged: dict[str, Any] = {}
+    for data, _ in stages:
+        for key, value in json.loads(data).items():
+            merged[key] = merged[key] + value if isinstance(merged.get(key), list | int) else value
+    return merged, "\n".join(text for _, text in stages)
+
+
+def _choose(choices: type[Choice], name: str, what: str) -> Choice:
+    if name not in choices.__members__:
+        raise ValueError(
+            f"unknown {what} {name!r}; expected one of {', '.join(choices.__members__)}"
+        )
+    return choices[name]
+
+
+def load(
+    source: str | os.PathLike[str] | MLModel,
+    *,
+    function_name: str | None = None,
+    threads: int | None = None,
+    precision: Literal["fp32", "fp16", "fast"] = "fp32",
+    engine: Literal["jit", "reference"] = "jit",
+    dump: Sequence[str] = (),
+    random_weights: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Opens a `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, or a coremltools `MLModel`.
+
+    The options are mil-run's flags. Nothing is compiled yet.
+    """
+    if threads is not None and not 1 <= threads <= 1024:
+        raise ValueError(f"threads is {threads}; expected 1 to 1024")
+    function = function_name or getattr(source, "function_name", None) or ""
+    options = _core.Options(
+        function,
+        _choose(_core.Backend, engine, "engine"),
+        _choose(_core.Precision, precision, "precision"),
+        threads or 0,
+        [dump] if isinstance(dump, str) else dump,
+    )
+    if isinstance(source, str | os.PathLike):
+        model = _core.Model.load(source)
+    elif hasattr(source, "save"):
+        with tempfile.TemporaryDirectory() as folder:
+            package = Path(folder, "model.mlpackage")
+            source.save(str(package))
+            model = _core.Model.load(package)
+    else:
+        raise TypeError(f"cannot load a {type(source).__name__}; expected a path or an MLModel")
+    if function:
+        model.check_function(function)
+    if random_weights:
+        model.fill_random_weights(seed)
+    return Model(model, options, shares_memory=engine == "reference")

@@ -1,0 +1,167 @@
+"""What the analyses give. The fields are those of the tools' JSON, and `str` is their text."""
+
+import math
+import typing
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, TypeVar
+
+
+@dataclass(frozen=True)
+class Report:
+    text: str = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Activation:
+    name: str
+    op: str
+    type: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class FunctionStatistics:
+    name: str
+    opset: str
+    op_count: int
+    ops: dict[str, int]
+    weight_bytes: int
+    weight_bytes_by_encoding: dict[str, int]
+    flops: float
+    largest_activations: list[Activation]
+    assumed_shapes: dict[str, list[int]]
+    ops_of_unknown_size: int
+
+
+@dataclass(frozen=True)
+class Statistics(Report):
+    functions: list[FunctionStatistics]
+    weight_bytes: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    function: str | None
+    kind: str | None
+    name: str | None
+    line: int
+    detail: str | None
+    certain: bool
+    fix: str | None
+
+
+@dataclass(frozen=True)
+class BrokenRule:
+    rule: str
+    risk: str
+    reason: str
+    confidence: str
+    sources: list[str]
+    fix: str | None
+    """A flag of mil-opt, which `Model.optimize` takes too."""
+    advice: str | None
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Lint(Report):
+    chip: str
+    rules: list[BrokenRule]
+    unchecked: list[str]
+    """Rules that say nothing without samples."""
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    op: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Range:
+    """The bounds are of the finite numbers, if there are any."""
+
+    min: float | None
+    max: float | None
+    nan: bool
+    inf: bool
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    range: Range
+
+
+@dataclass(frozen=True)
+class Failure(Place):
+    kind: str
+    explanation: str
+    sample: int
+    also_in_fp32: bool
+    operands: list[Operand]
+
+
+@dataclass(frozen=True)
+class OpDrift(Place):
+    own_error: float
+    inherited_error: float
+    error: float
+    range: Range
+
+
+@dataclass(frozen=True)
+class OutputDrift:
+    name: str
+    relative_error: float
+    finite: bool
+    range: Range
+
+
+@dataclass(frozen=True)
+class Drift(Report):
+    passed: bool
+    tolerance: float
+    first_failure: str | None
+    failures: list[Failure]
+    outputs: list[OutputDrift]
+    ops: list[OpDrift]
+    """From the largest own error down."""
+
+
+@dataclass(frozen=True)
+class Difference(Place):
+    relative_error: float
+    max_abs_error: float
+    problem: str | None
+    """Why the two disagree whatever the tolerance."""
+
+
+@dataclass(frozen=True)
+class Comparison(Report):
+    passed: bool
+    tolerance: float
+    first_difference: str | None
+    outputs: list[Difference]
+    values: list[Difference]
+
+
+AnyReport = TypeVar("AnyReport", bound=Report)
+
+
+def read(kind: type[AnyReport], data: dict[str, Any], text: str = "") -> AnyReport:
+    """A report from the JSON that a tool wrote."""
+    return typing.cast(AnyReport, _convert(kind, {**data, "text": text}))
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(*(_convert(f.type, value.get(f.name)) for f in fields(kind)))
+    if typing.get_origin(kind) is list:
+        return [_convert(typing.get_args(kind)[0], item) for item in value or ()]
+    # JSON has null for an error that is not finite.
+    return math.inf if kind is float and value is None else value
