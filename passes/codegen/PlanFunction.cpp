@@ -78,7 +78,14 @@ void Planner::planOp(Operation *op) {
         define(op, reshape(at(op.getSrc()), sizesOf(op.getMixedOutputShape())));
       })
       .Case<tensor::CastOp, UnrealizedConversionCastOp>([&](Operation *) {
-        Lazy value = at(op->getOperand(0));
+        Lazy &source = at(op->getOperand(0));
+        // An axis of extent 1 has no stride, and a waiting reduction needs one
+        // for each of its loops.
+        for (auto [extent, known] :
+             llvm::zip(Sizes(source.extents), shapeOf(op->getResult(0))))
+          if (source.pending && known == 1 && extent != 1)
+            force(source);
+        Lazy value = source;
         for (auto [extent, known] :
              llvm::zip(value.extents, shapeOf(op->getResult(0))))
           if (ShapedType::isStatic(known))

@@ -48,6 +48,16 @@ static bool isShared(Value value) {
   return false;
 }
 
+/// Whether `value` is padded before anything else uses it, and so stored there.
+static bool isPaddedFirst(Value value) {
+  Operation *next =
+      value.getDefiningOp() ? value.getDefiningOp()->getNextNode() : nullptr;
+  while (next && isa<arith::ConstantOp>(next))
+    next = next->getNextNode();
+  auto pad = dyn_cast_if_present<tensor::PadOp>(next);
+  return pad && pad.getSource() == value && !pad->use_empty();
+}
+
 bool Planner::isCheap(const Lazy &value) const {
   if (value.pending)
     return false;
@@ -76,7 +86,7 @@ void Planner::define(Value result, Lazy value) {
     waiting[lazy.pending] = &lazy;
   if (!lazy.expr || lazy.isView() || lazy.expr->kind == Expr::Index)
     return;
-  if ((isShared(result) && !isCheap(lazy)) ||
+  if ((isShared(result) && !isCheap(lazy) && !isPaddedFirst(result)) ||
       nodesOf(lazy.expr).size() > maxNodes)
     force(lazy);
 }

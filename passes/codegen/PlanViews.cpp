@@ -11,6 +11,9 @@ using namespace mlir;
 
 namespace mil::codegen {
 
+/// An innermost axis that is shorter would be written a few lanes at a time.
+constexpr double shortestRun = 8;
+
 /// Adds `factor * expr` to a constant and to a coefficient for each loop.
 static void addTerms(AffineExpr expr, int64_t factor, int64_t &constant,
                      MutableArrayRef<int64_t> coefficients) {
@@ -38,7 +41,8 @@ matchBijection(AffineMap map, ArrayRef<Size> axes, ArrayRef<Size> loops) {
     if (axes[axis] == 1)
       continue;
     auto dim = dyn_cast<AffineDimExpr>(subscript);
-    if (!dim || axisOfLoop[dim.getPosition()] >= 0)
+    if (!dim || axisOfLoop[dim.getPosition()] >= 0 ||
+        loops[dim.getPosition()] == 1)
       return std::nullopt;
     axisOfLoop[dim.getPosition()] = static_cast<int>(axis);
   }
@@ -243,13 +247,11 @@ void Planner::plan(tensor::ConcatOp op) {
     if (piece.extents[axis].estimate() > largest->extents[axis].estimate())
       largest = &piece;
   }
-  // Pieces that are short along the innermost axis would be written a few lanes
-  // at a time.
   Order order = naturalOrder(*largest);
   auto *innermost = &*llvm::find_if(llvm::reverse(order), [&](unsigned other) {
     return other == order.front() || extents[other] != 1;
   });
-  constexpr double shortestRun = 8;
+
   if (*innermost == axis && largest->extents[axis].estimate() < shortestRun)
     std::rotate(order.begin(), innermost, innermost + 1);
 
@@ -265,7 +267,7 @@ void Planner::plan(tensor::ConcatOp op) {
   define(op, {extents, pool.load(whole)});
 }
 
-/// The longest axis of `padded` that a product sums over, which should be
+/// The axis of `padded` that a product sums over, if it is long enough to be
 /// innermost.
 static std::optional<unsigned> channelAxis(Value padded,
                                            ArrayRef<Size> extents) {
@@ -280,7 +282,7 @@ static std::optional<unsigned> channelAxis(Value padded,
            user.getMatchingIndexingMap(&*padded.use_begin()).getResults()))
     if (auto dim = dyn_cast<AffineDimExpr>(subscript);
         dim && iterators[dim.getPosition()] == utils::IteratorType::reduction &&
-        extents[axis] != 1)
+        extents[axis].estimate() >= shortestRun)
       return axis;
   return std::nullopt;
 }
@@ -319,7 +321,11 @@ void Planner::plan(tensor::PadOp op) {
               whole.layout.strides}});
     border.extents[axis] = source.extents[axis];
   }
+  bool isStored = source.isView();
   write(source, inside);
+  // Later users read the inside of the padding, which saves a second copy.
+  if (!isStored && source.expr)
+    source = {source.extents, pool.load(inside)};
   define(op, {extents, pool.load(whole)});
 }
 

@@ -12,3 +12,8 @@ def cpu(request):
     if CPUS[request.param] not in Path("/proc/cpuinfo").read_text():
         pytest.skip(f"this machine cannot run code for {request.param}")
     return f"--cpu={request.param}"
+
+
+@pytest.fixture(autouse=True)
+def _check_kernel_keys(monkeypatch):
+    monkeypatch.setenv("MIL_CHECK_KERNEL_KEYS", "1")

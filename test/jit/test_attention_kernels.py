@@ -54,3 +54,14 @@ def test_rows_of_one_element(tmp_path, cpu, queries):
     p.output(p.op("scaled_dot_product_attention", Type("fp32", q.shape), "y", **operands))
     got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu)
     np.testing.assert_allclose(got["y"], weights / weights.sum(-1, keepdims=True) @ v, atol=1e-5)
+
+
+@pytest.mark.parametrize("queries", [1, 20])
+def test_an_empty_cache_gives_zeros(tmp_path, queries):
+    p = Program()
+    q = np.ones((1, 2, queries, 8), np.float32)
+    cache = p.input("cache", q[:, :, :0], (1, 2, None, 8))
+    p.output(
+        p.op("scaled_dot_product_attention", q, "y", query=p.input("q", q), key=cache, value=cache)
+    )
+    np.testing.assert_array_equal(run(p.save(tmp_path / "m.mlmodelc"), p.inputs)["y"], 0 * q)

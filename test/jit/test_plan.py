@@ -117,3 +117,44 @@ def test_a_product_turns_out_to_have_one_column(tmp_path):
     p.output(p.op("relu", x @ w, "y", x=y))
     got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
     np.testing.assert_allclose(got["y"], np.maximum(x @ w, 0), atol=1e-5)
+
+
+def test_flexible_extents_share_a_kernel_only_with_the_same_tail(tmp_path):
+    p = Program()
+    for name, width in ("whole", 64), ("ragged", 3):
+        x = p.input(f"{name}_x", np.full((5, width), -2, np.float32), (None, width))
+        p.output(p.op("reduce_max", Type("fp32"), name, x=x))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    assert (got["whole"], got["ragged"]) == (-2, -2)
+
+
+def test_a_flexible_extent_of_a_product_turns_out_to_be_one(tmp_path):
+    p = Program()
+    x, w = rng.standard_normal((8, 4), np.float32), rng.standard_normal((4, 1), np.float32)
+    factors = {"x": p.input("x", x), "y": p.input("w", w, (4, None))}
+    declared, flexible = (p.op("matmul", t, **factors) for t in (x @ w, Type("fp32", (8, None))))
+    p.output(p.op("matmul", x @ w, "plain", **factors), p.op("relu", x @ w, "relu", x=declared))
+    p.output(p.op("reshape", x @ w, "reshaped", x=flexible, shape=[8, 1]))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    for name, want in ("plain", x @ w), ("relu", np.maximum(x @ w, 0)), ("reshaped", x @ w):
+        np.testing.assert_allclose(got[name], want, atol=1e-5)
+
+
+def test_a_padded_value_serves_its_other_users_from_inside(tmp_path):
+    p = Program()
+    x = rng.standard_normal((3, 20), np.float32)
+    shared = p.op("tanh", x, x=p.input("x", x))
+    want = np.pad(np.tanh(x), 1)
+    p.output(p.op("pad", want, "padded", x=shared, pad=[1, 1, 1, 1]))
+    p.output(p.op("reshape", x.ravel(), "flat", x=shared, shape=[-1]))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs)
+    np.testing.assert_allclose(got["padded"], want, atol=1e-6)
+    np.testing.assert_allclose(got["flat"], np.tanh(x).ravel(), atol=1e-6)
+
+
+def test_a_cast_rounds_even_to_its_own_type(tmp_path, engine):
+    p = Program()
+    x = np.float16([2048])
+    odd = p.op("add", x, x=p.input("x", x), y=np.float16(1))
+    p.output(p.op("sub", x, "y", x=p.op("cast", x, x=odd, dtype="fp16"), y=x))
+    assert run(p.save(tmp_path / "m.mlmodelc"), p.inputs, engine=engine)["y"] == 0

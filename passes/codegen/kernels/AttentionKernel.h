@@ -46,6 +46,10 @@ protected:
   /// A finite first maximum keeps a wholly masked block from giving -inf -
   /// -inf.
   static Val lowestScore(Emitter &e);
+  /// With no keys the result is an empty sum, not 0 / 0.
+  Val divisor(Emitter &e, Val total) const {
+    return select(e[keys] > 0, total, total.like(1));
+  }
   /// e^x for x <= 0. It gives 0 below the normal numbers, and keeps NaN.
   static Val expOfNegative(Val x);
 

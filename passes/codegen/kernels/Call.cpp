@@ -148,7 +148,28 @@ Formula Call::formula(ArrayRef<const Expr *> roots, ArrayRef<Loop> loops) {
   return formula;
 }
 
+/// With `MIL_CHECK_KERNEL_KEYS` set, each call is emitted, to catch a key that
+/// leaves out something that the code depends on.
+static void checkKey(Unit &unit, const std::string &key,
+                     function_ref<void(Emitter &)> emit) {
+  if (!std::getenv("MIL_CHECK_KERNEL_KEYS"))
+    return;
+  OwningOpRef<ModuleOp> module =
+      ModuleOp::create(UnknownLoc::get(unit.context));
+  Emitter emitter(*module, "kernel");
+  emit(emitter);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags().printGenericOpForm());
+  static thread_local llvm::StringMap<size_t> codeOfKey;
+  size_t code = llvm::hash_value(text);
+  if (codeOfKey.try_emplace(unit.options.target.cpu + key, code)
+          .first->second != code)
+    llvm::reportFatalInternalError(Twine("two kernels share the key ") + key);
+}
+
 void Call::launch(const Work &work, function_ref<void(Emitter &)> emit) {
+  checkKey(unit, key, emit);
   std::vector<Kernel> &kernels = unit.result.kernels;
   auto [entry, isNew] = unit.kernelOfKey.try_emplace(key, kernels.size());
   if (isNew) {

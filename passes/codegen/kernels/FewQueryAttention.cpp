@@ -144,7 +144,7 @@ private:
     forEachPart(valueDepth, [&](Val q, Val column, const Lanes &active) {
       out.at(q, column).store(
           (results + (q * e[valueDepth] + column)).load(active) /
-              (totals + q).load(),
+              divisor(e, (totals + q).load()),
           active, out.columnStride);
     });
   }

@@ -46,7 +46,7 @@ public:
     extents = call.extents(loops);
     destination = call.access(nest.destination, loops);
     formula = call.formula(roots(), loops);
-    call.describe(parallelCount, vectorLoop, lanes, splitLoop, run);
+    call.describe(parallelCount, vectorLoop, lanes, isWhole, splitLoop, run);
     if (nest.combiner)
       call.describeOp(nest.combiner);
 
@@ -141,6 +141,7 @@ private:
                                                    : 4;
     while (lanes < registers * target.lanes && extent.divideExactly(2 * lanes))
       lanes *= 2;
+    isWhole = extent.divideExactly(lanes).has_value();
   }
 
   void chooseItems() {
@@ -187,7 +188,7 @@ private:
     };
     if (index != vectorLoop)
       return e.loop(begin, end, 1, initial, body);
-    bool isWhole = loops[index].extent.divideExactly(lanes).has_value();
+
     return e.vectorLoop(begin, end, lanes, isWhole, initial,
                         [&](Val at, const Lanes &active, const Vals &carried) {
                           position.lanes = active;
@@ -278,6 +279,8 @@ private:
   size_t parallelCount = 0;
   size_t vectorLoop = 0;
   int lanes = 0;
+  /// Whether the vectorised loop needs no masked step.
+  bool isWhole = true;
   double cyclesPerElement = 1;
   /// An item is `run` steps of this loop.
   size_t splitLoop = 0;

@@ -164,7 +164,7 @@ private:
     });
 
     e.loop(min(e.integer(width), e[queries] - firstQuery), [&](Val row) {
-      Val total = (sums + row).load();
+      Val total = divisor(e, (sums + row).load());
       e.vectorLoop(e.integer(0), e[valueDepth], lanes, /*isWhole=*/false, {},
                    [&](Val column, const Lanes &active, const Vals &) {
                      out.at(firstQuery + row, column)

@@ -71,7 +71,11 @@ public:
     blocks = builder.ceilDiv(rows, blockLength);
     itemExtents = call.extents(product.batch);
     llvm::append_values(itemExtents, call.pass(blocks), call.pass(panelCount));
-    rowExtents = call.extents(product.rows);
+    // Dividing by a constant is a multiplication, and a convolution divides for
+    // each row.
+    for (const Loop &loop : product.rows)
+      rowExtents.push_back(rowExtents.empty() ? call.pass(loop.extent)
+                                              : call.fix(loop.extent));
     rowCount = call.pass(rows);
     blockRows = call.pass(blockLength);
     columnCount = call.pass(product.column.extent);

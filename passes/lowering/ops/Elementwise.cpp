@@ -177,8 +177,7 @@ static void addUnaryRules(Rules &rules) {
   rules.add([](Lowerer &b, CastOp op) {
     Array x = b.in(op.getX());
     Type type = resultTypeOf(op);
-    return type.isF16() && x.type != type ? b.round(x, type)
-                                          : b.convert(x, type);
+    return type.isF16() ? b.round(x, type) : b.convert(x, type);
   });
 }
 
