@@ -110,8 +110,7 @@ Order Planner::naturalOrder(const Lazy &value) const {
     auto *column = llvm::find_if(order, [&](unsigned axis) {
       return value.loops[axis] == nest.columnLoop;
     });
-    if (column != order.end())
-      std::rotate(column, column + 1, order.end());
+    std::rotate(column, column + 1, order.end());
     return order;
   }
   Layout input = largest(nest.term, nest.extents), byAxis;
@@ -158,12 +157,6 @@ void Planner::write(Lazy &value, const View &destination) {
     return layout;
   };
   nest.destination = {destination.buffer, byLoop(destination.layout)};
-  // A cast may have shown that there is one column, which any stride suits.
-  auto walksColumns = [&](size_t axis) {
-    return value.loops[axis] == nest.columnLoop && value.extents[axis] != 1;
-  };
-  if (nest.left && llvm::none_of(llvm::seq(value.loops.size()), walksColumns))
-    nest.destination.layout.strides[nest.columnLoop] = 1;
   if (nest.left && nest.destination.layout.stride(nest.columnLoop) != 1) {
     // A transposing copy gathers, which is cheaper than the product scattering.
     force(value);
