@@ -129,14 +129,13 @@ std::string applyPasses(const std::string &passes, Program &program,
                                                     : "";
 }
 
-/// For a pass that changes results, of which only validity is asked.
-Check lossyPassCheck(const std::string &passes) {
+/// For a pass that rounds, cuts, lowers or only reports, of which a valid
+/// program is all that is asked.
+Check validityCheck(const std::string &passes) {
   return {passes, [passes](const Program &program, ArrayRef<Tensor>) {
             Program copy = program.clone();
             bool changed = false;
-            return opsetOf(copy.function()) == Opset::ios18
-                       ? applyPasses(passes, copy, changed)
-                       : "";
+            return applyPasses(passes, copy, changed);
           }};
 }
 
@@ -250,10 +249,11 @@ std::vector<Check> passChecks(uint64_t seed) {
   dice.shuffle(passes);
   passes.resize(dice.between(3, 7));
   checks.push_back(passCheck(llvm::join(passes, ",")));
-  if (dice.percent(30))
-    checks.push_back(lossyPassCheck(dice.oneOf(
-        {"mil-cast-fp16", "mil-prepare-ane", "mil-palettize{bits=2 min-size=8}",
-         "mil-quantize{bits=4 block-size=2 min-size=8}"})));
+  checks.push_back(validityCheck(dice.oneOf(
+      {"convert-mil-to-linalg", "mil-cast-fp16", "mil-prepare-ane",
+       "mil-extract", "mil-lint-ane,mil-print-graph,mil-print-stats",
+       "mil-raise-opset,mil-palettize{bits=2 min-size=8}",
+       "mil-raise-opset,mil-quantize{bits=4 block-size=2 min-size=8}"})));
   return checks;
 }
 
