@@ -1,10 +1,10 @@
 //===- Compare.cpp - How far two sets of results differ -------------------===//
-//===//
 
 #include "lib/engine/Compare.h"
 
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
+#include "lib/tensor/Distance.h"
 
 #include <cmath>
 
@@ -12,27 +12,12 @@ namespace mil {
 namespace {
 
 void measure(const Tensor &value, const Tensor &baseline, Difference &result) {
-  double squaredError = 0, squaredNorm = 0;
-  for (int64_t i = 0; i < value.size(); ++i) {
-    double got = value.getFloat(i), want = baseline.getFloat(i);
-    if (std::isfinite(got))
-      result.magnitude = std::max(result.magnitude, std::abs(got));
-    if (std::isfinite(want)) {
-      result.baselineMagnitude =
-          std::max(result.baselineMagnitude, std::abs(want));
-      squaredNorm += want * want;
-    }
-    if (got == want || (std::isnan(got) && std::isnan(want)))
-      continue;
-    double error = std::isnan(got - want) ? INFINITY : std::abs(got - want);
-    squaredError += error * error;
-    result.maxAbsoluteError = std::max(result.maxAbsoluteError, error);
-  }
-  // Against zeros, the error is the root mean square.
-  if (squaredError > 0)
-    result.relativeError = std::sqrt(
-        squaredError /
-        (squaredNorm > 0 ? squaredNorm : static_cast<double>(value.size())));
+  Distance distance = measureDistance(value, baseline);
+  result.relativeError =
+      relativeError(distance.squaredError, distance.squaredNorm, value.size());
+  result.maxAbsoluteError = distance.maxError;
+  result.baselineMagnitude = distance.baselineMagnitude;
+  result.magnitude = distance.magnitude;
 }
 
 /// Labels, indices and flags are right or wrong; bytes may be quantized values.

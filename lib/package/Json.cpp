@@ -49,4 +49,8 @@ std::string printJson(const llvm::json::Value &value) {
   return text + "\n";
 }
 
+std::string asUtf8(llvm::StringRef bytes) {
+  return llvm::json::isUTF8(bytes) ? bytes.str() : llvm::json::fixUTF8(bytes);
+}
+
 } // namespace mil

@@ -19,6 +19,10 @@ absl::StatusOr<llvm::json::Value> parseJson(llvm::StringRef text);
 /// Indented, with sorted keys.
 std::string printJson(const llvm::json::Value &value);
 
+/// Replaces what is not UTF-8. JSON values assert on it, and a model's names
+/// may hold any bytes.
+std::string asUtf8(llvm::StringRef bytes);
+
 } // namespace mil
 
 #endif // MIL_LIB_PACKAGE_JSON_H

@@ -26,9 +26,6 @@ namespace mil {
 
 static constexpr StringLiteral histogramKey = "mlProgramOperationTypeHistogram";
 
-static std::string text(StringRef bytes) {
-  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
-}
 static std::string flag(bool value) { return value ? "1" : "0"; }
 
 /// `Float16`, `UInt8`
@@ -107,8 +104,8 @@ static void describeImage(const Feature &feature, json::Object &schema) {
 
 static json::Object schemaOf(const proto::Feature &message) {
   Feature feature = readFeature(message);
-  json::Object schema{{"name", text(feature.name)},
-                      {"shortDescription", text(message.summary())},
+  json::Object schema{{"name", asUtf8(feature.name)},
+                      {"shortDescription", asUtf8(message.summary())},
                       {"isOptional", flag(feature.optional)}};
   static constexpr std::pair<FeatureKind, const char *> plainKinds[] = {
       {FeatureKind::Int64, "Int64"},
@@ -171,7 +168,7 @@ static void updateSignature(const proto::Signature &signature,
 /// `Ios18.layerNorm`, or for ios15 `LayerNorm`.
 static std::string histogramName(Operation *op) {
   Opset opset = std::min(opsetOf(op), Opset::ios18);
-  std::string kind = llvm::convertToCamelFromSnakeCase(text(kindOf(op)),
+  std::string kind = llvm::convertToCamelFromSnakeCase(asUtf8(kindOf(op)),
                                                        opset == Opset::ios15);
   return opset == Opset::ios15
              ? kind
@@ -282,7 +279,7 @@ static json::Object newMetadata(const Specification &model,
                                 const proto::Metadata &metadata) {
   json::Object userDefined;
   for (const proto::Metadata::Entry &entry : metadata.user_defined())
-    userDefined[text(entry.key())] = text(entry.value());
+    userDefined[asUtf8(entry.key())] = asUtf8(entry.value());
   json::Object object{
       {"metadataOutputVersion", "3.0"},
       {"modelType",
@@ -298,7 +295,7 @@ static json::Object newMetadata(const Specification &model,
                             {"author", &metadata.author()},
                             {"license", &metadata.license()}})
     if (!value->empty())
-      object[key] = text(*value);
+      object[key] = asUtf8(*value);
   return object;
 }
 
@@ -339,7 +336,7 @@ std::string writeMetadata(const Specification &model, StringRef before) {
       const json::Object *old =
           findNamed(object.getArray("functions"), signature.name());
       json::Object entry =
-          old ? *old : json::Object{{"name", text(signature.name())}};
+          old ? *old : json::Object{{"name", asUtf8(signature.name())}};
       updateSignature(signature, entry);
       if (auto function =
               model.program().lookupSymbol<func::FuncOp>(signature.name()))
@@ -347,7 +344,7 @@ std::string writeMetadata(const Specification &model, StringRef before) {
       functions.push_back(std::move(entry));
     }
     object["functions"] = std::move(functions);
-    object["defaultFunctionName"] = text(description.default_function());
+    object["defaultFunctionName"] = asUtf8(description.default_function());
   }
   if (original && object == *original)
     return before.str();

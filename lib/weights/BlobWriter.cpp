@@ -11,8 +11,6 @@
 
 namespace mil {
 
-bool fitsInBlob(DType type) { return toBlobCode(type).has_value(); }
-
 absl::StatusOr<std::unique_ptr<BlobWriter>>
 BlobWriter::create(const std::filesystem::path &path) {
   int descriptor =

@@ -16,9 +16,6 @@
 
 namespace mil {
 
-/// Whether a weight file can hold elements of this type.
-bool fitsInBlob(DType type);
-
 class BlobWriter {
 public:
   /// Creates the file, or empties it.

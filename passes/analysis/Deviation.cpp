@@ -2,6 +2,7 @@
 
 #include "passes/analysis/Deviation.h"
 
+#include "lib/tensor/Distance.h"
 #include "passes/analysis/Ranges.h"
 
 #include <bit>
@@ -53,17 +54,9 @@ Deviation::Deviation(const Tensor &baseline, const Tensor &unrounded,
       ++(half > 0 ? overflowsUp : overflowsDown);
     }
   }
-  // Against zeros, the error is the root mean square.
-  auto relative = [&](double sum, double against) {
-    return sum == 0
-               ? 0
-               : std::sqrt(sum / (against > 0
-                                      ? against
-                                      : static_cast<double>(baseline.size())));
-  };
-  rounding = relative(roundingSum, wideNorm);
-  inherited = relative(inheritedSum, norm);
-  total = relative(totalSum, norm);
+  rounding = relativeError(roundingSum, wideNorm, baseline.size());
+  inherited = relativeError(inheritedSum, norm, baseline.size());
+  total = relativeError(totalSum, norm, baseline.size());
   underflows = flushed;
   inheritedZeros = zeros;
 }

@@ -9,10 +9,10 @@
 #include "dialect/TypeInference.h"
 #include "dialect/Types.h"
 #include "lib/package/FlexibleShapes.h"
+#include "lib/package/Json.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/Weights.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 
@@ -145,10 +145,6 @@ void printFunction(const FunctionStatistics &function, raw_ostream &stream) {
   for (const ActivationSize &value : function.largestActivations)
     stream << fmt::format("{:>12}  {} '{}' {}\n", spellBytes(value.bytes),
                           value.op, value.name, value.type);
-}
-
-std::string asUtf8(StringRef text) {
-  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
 llvm::json::Object toJson(const FunctionStatistics &function) {

@@ -15,6 +15,7 @@
 #include "lib/package/FlexibleShapes.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
+#include "lib/tensor/Distance.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/Probe.h"
@@ -34,23 +35,18 @@ namespace {
 using Results =
     llvm::MapVector<std::string, Tensor, std::map<std::string, unsigned>>;
 
-/// Infinite if the shapes differ, or the places that are not finite do.
-double relativeError(const Tensor &found, const Tensor &expected) {
+/// The relative L2 error. It is infinite if the types differ, or the places
+/// that are not finite do, and for any departure from a result that was all
+/// zeros.
+double strictError(const Tensor &found, const Tensor &expected) {
   if (found.shape() != expected.shape() || found.dtype() != expected.dtype())
     return INFINITY;
   if (found.dtype() == DType::String)
     return found.as<std::string>() == expected.as<std::string>() ? 0 : INFINITY;
-  double error = 0, norm = 0;
-  for (int64_t i = 0; i < found.size(); ++i) {
-    double got = found.getFloat(i), wanted = expected.getFloat(i);
-    if (std::isfinite(got) && std::isfinite(wanted)) {
-      error += (got - wanted) * (got - wanted);
-      norm += wanted * wanted;
-    } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
-      return INFINITY;
-    }
-  }
-  return error == 0 ? 0 : std::sqrt(error / norm);
+  Distance distance = measureDistance(found, expected);
+  return distance.squaredError == 0
+             ? 0
+             : std::sqrt(distance.squaredError / distance.squaredNorm);
 }
 
 bool hasFiniteElement(const Tensor &tensor) {
@@ -338,7 +334,7 @@ private:
       if (failed(expected) || failed(found))
         break;
       for (auto [value, got, wanted] : llvm::zip(news, *found, *expected))
-        if (double error = relativeError(got.second, wanted.second);
+        if (double error = strictError(got.second, wanted.second);
             error > tolerance)
           return std::pair(value, error);
     }
@@ -377,7 +373,7 @@ private:
             "'{}' is nowhere finite on these inputs, so comparing it shows "
             "little; give real ones with --inputs",
             name);
-      double error = relativeError(results->lookup(name), expected);
+      double error = strictError(results->lookup(name), expected);
       if (error <= tolerance)
         continue;
       std::string message =

@@ -4,11 +4,17 @@
 
 #include "dialect/Names.h"
 #include "lib/weights/WeightStore.h"
-#include "tools/common/CommandLine.h"
 
 using namespace mlir;
+namespace cl = llvm::cl;
 
 namespace mil {
+
+ModelFlags::ModelFlags()
+    : input(cl::Positional, cl::desc("<model>"), cl::init("-"),
+            cl::cat(toolCategory())),
+      output("o", cl::desc("Save as .mil, .mlir, .mlmodelc or .mlpackage"),
+             cl::value_desc("path"), cl::init("-"), cl::cat(toolCategory())) {}
 
 static bool hasUnsavedWeights(ModuleOp program) {
   auto stopAtUnsaved = [](ConstOp constant) {

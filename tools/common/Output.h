@@ -4,8 +4,18 @@
 #define MIL_TOOLS_COMMON_OUTPUT_H
 
 #include "lib/model/Model.h"
+#include "tools/common/CommandLine.h"
 
 namespace mil {
+
+/// The flags of a tool that reads one model and writes one. `-` is standard
+/// input or output.
+struct ModelFlags {
+  ModelFlags();
+
+  llvm::cl::opt<std::string> input;
+  llvm::cl::opt<std::string> output;
+};
 
 enum class PrintFormat : uint8_t {
   MIL,

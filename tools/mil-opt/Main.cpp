@@ -19,11 +19,7 @@ using namespace mil;
 using namespace mlir;
 namespace cl = llvm::cl;
 
-static cl::opt<std::string> input(cl::Positional, cl::desc("<model>"),
-                                  cl::init("-"), cl::cat(toolCategory()));
-static cl::opt<std::string>
-    output("o", cl::desc("Save as .mil, .mlir, .mlmodelc or .mlpackage"),
-           cl::value_desc("path"), cl::init("-"), cl::cat(toolCategory()));
+static ModelFlags paths;
 static cl::opt<bool> toMIL("export-mil", cl::desc("Print MIL in place of MLIR"),
                            cl::cat(toolCategory()));
 static cl::opt<bool> splitInput(
@@ -58,7 +54,7 @@ static LogicalResult runPasses(ModuleOp program,
 static bool wantsOnlyReport(const PassPipelineCLParser &pipeline) {
   OpPassManager passes(ModuleOp::getOperationName(),
                        OpPassManager::Nesting::Implicit);
-  if (output.getNumOccurrences() || toMIL ||
+  if (paths.output.getNumOccurrences() || toMIL ||
       failed(pipeline.addToPipeline(passes,
                                     [](const Twine &) { return failure(); })) ||
       passes.empty())
@@ -68,9 +64,9 @@ static bool wantsOnlyReport(const PassPipelineCLParser &pipeline) {
 }
 
 static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
-  if (toMIL && failed(checkExtension(output, "--export-mil", ".mil")))
+  if (toMIL && failed(checkExtension(paths.output, "--export-mil", ".mil")))
     return failure();
-  if (failed(checkSplitFlags(output)))
+  if (failed(checkSplitFlags(paths.output)))
     return failure();
   PrintFormat format = toMIL ? PrintFormat::MIL : PrintFormat::BriefMLIR;
   DialectRegistry dialects;
@@ -80,22 +76,22 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   TimingScope timing = timer.getRootScope();
   bool onlyReport = wantsOnlyReport(pipeline);
   auto transform = [&](ModuleOp program) {
-    if (output == "-" && !onlyReport)
+    if (paths.output == "-" && !onlyReport)
       Notices::of(program.getContext()).reports = &llvm::errs();
     return runPasses(program, pipeline, timing);
   };
 
   if (splitInput || verifyDiagnostics) {
-    if (output != "-")
+    if (paths.output != "-")
       return reportError(
           "--split-input-file and --verify-diagnostics print; they take no -o");
-    return runTestCases(input, {splitInput, verifyDiagnostics, format},
+    return runTestCases(paths.input, {splitInput, verifyDiagnostics, format},
                         dialects, transform);
   }
 
   TimingScope loading = timing.nest("Load");
   std::unique_ptr<Model> model =
-      Model::load(input.getValue(), {.dialects = &dialects});
+      Model::load(paths.input.getValue(), {.dialects = &dialects});
   loading.stop();
   if (!model)
     return failure();
@@ -106,8 +102,8 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
     return success();
   TimingScope writing = timing.nest("Output");
   if (wantsParts())
-    return saveParts(*model, output);
-  return writeModel(*model, output, format);
+    return saveParts(*model, paths.output);
+  return writeModel(*model, paths.output, format);
 }
 
 int main(int argc, char **argv) {

@@ -10,11 +10,7 @@ using namespace mil;
 using namespace mlir;
 namespace cl = llvm::cl;
 
-static cl::opt<std::string> input(cl::Positional, cl::desc("<model>"),
-                                  cl::init("-"), cl::cat(toolCategory()));
-static cl::opt<std::string>
-    output("o", cl::desc("Save as .mil, .mlir, .mlmodelc or .mlpackage"),
-           cl::value_desc("path"), cl::init("-"), cl::cat(toolCategory()));
+static ModelFlags paths;
 static cl::opt<bool> toMLIR("import-mil", cl::desc("Print the program as MLIR"),
                             cl::cat(toolCategory()));
 static cl::opt<bool> toMIL("export-mil", cl::desc("Print the program as MIL"),
@@ -29,21 +25,22 @@ static cl::opt<uint64_t> seed("seed", cl::desc("The seed of random weights"),
 static LogicalResult translate() {
   if (toMLIR && toMIL)
     return reportError("give only one of --import-mil and --export-mil");
-  if (!toMLIR && !toMIL && output == "-")
+  if (!toMLIR && !toMIL && paths.output == "-")
     return reportError(
         "give -o, --import-mil or --export-mil; --help says more");
-  if ((toMLIR && failed(checkExtension(output, "--import-mil", ".mlir"))) ||
-      (toMIL && failed(checkExtension(output, "--export-mil", ".mil"))))
+  if ((toMLIR &&
+       failed(checkExtension(paths.output, "--import-mil", ".mlir"))) ||
+      (toMIL && failed(checkExtension(paths.output, "--export-mil", ".mil"))))
     return failure();
 
-  std::unique_ptr<Model> model = Model::load(input.getValue());
+  std::unique_ptr<Model> model = Model::load(paths.input.getValue());
   if (!model)
     return failure();
   if (randomWeights)
     for (ModuleOp program : model->programs())
       if (failed(fillRandomWeights(program, seed)))
         return failure();
-  return writeModel(*model, output,
+  return writeModel(*model, paths.output,
                     toMIL ? PrintFormat::MIL : PrintFormat::MLIR);
 }
 

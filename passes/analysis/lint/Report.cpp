@@ -1,8 +1,8 @@
 //===- Report.cpp - Findings as text and JSON, and the rules' page --------===//
 
+#include "lib/package/Json.h"
 #include "passes/analysis/lint/Lint.h"
 #include "passes/analysis/lint/Rules.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -74,7 +74,7 @@ void printLintReportAsJson(const LintReport &report, raw_ostream &stream) {
   auto text = [](StringRef given) -> json::Value {
     if (given.empty())
       return nullptr;
-    return json::isUTF8(given) ? given.str() : json::fixUTF8(given);
+    return asUtf8(given);
   };
   json::Array groups;
   for (const LintGroup &group : report.groups) {

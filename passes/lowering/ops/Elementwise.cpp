@@ -1,5 +1,4 @@
 //===- Elementwise.cpp - Unary, binary, activation and quantization ops ---===//
-//===//
 
 #include "dialect/Constants.h"
 #include "passes/lowering/ops/Families.h"
