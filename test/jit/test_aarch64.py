@@ -31,12 +31,11 @@ def assert_has_vector_products(text):
 @pytest.mark.parametrize(("test", "variant"), sample(OP_TESTS, 5))
 def test_op_cases(tmp_path, test, variant):
     with np.errstate(all="ignore"):
-        program = test.build(variant).program
-    text = compile_for_neon(
-        program.save(tmp_path / "m.mlmodelc"), f"--precision={variant.precision}"
-    )
-    # A model of constants alone needs no kernel.
-    assert "\tret\n" in text or not program.inputs
+        model = test.build(variant).program.save(tmp_path / "m.mlmodelc")
+    precision = f"--precision={variant.precision}"
+    if "\tret\n" not in compile_for_neon(model, precision):
+        # Constants and views need no kernel.
+        assert not tool("mil-run", model, precision, "--emit=kernels").stdout
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "fast"])
