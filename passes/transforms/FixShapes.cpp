@@ -10,6 +10,7 @@
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/FoldConstants.h"
+#include "passes/transforms/PinSqueezes.h"
 #include "passes/transforms/Rewriting.h"
 
 #include <set>
@@ -22,6 +23,7 @@ namespace mil {
 #include "passes/transforms/FixShapes.h.inc"
 
 LogicalResult setInputShapes(func::FuncOp function, const InputShapes &shapes) {
+  pinSqueezes(function);
   for (BlockArgument input : function.getArguments()) {
     auto found = shapes.find(inputName(function, input.getArgNumber()));
     if (found == shapes.end())

@@ -11,6 +11,7 @@
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/Weights.h"
+#include "passes/transforms/PinSqueezes.h"
 #include "passes/transforms/Rewriting.h"
 
 #include <cmath>
@@ -239,6 +240,7 @@ struct FoldConstantsPass : impl::FoldConstantsPassBase<FoldConstantsPass> {
 } // namespace
 
 LogicalResult foldConstants(Operation *root, int64_t maxGrowth) {
+  pinSqueezes(root);
   return Folder(root, maxGrowth).run();
 }
 
