@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "dialect/Ops.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace mil {
 
