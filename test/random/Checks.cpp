@@ -215,8 +215,8 @@ Check passCheck(const std::string &passes) {
 
 std::vector<Check> passChecks(uint64_t seed) {
   Dice dice(~seed);
-  int64_t heads = dice.below(3), queries = dice.oneOf({0, 2, 5}),
-          keys = dice.oneOf({0, 2, 5});
+  int64_t heads = dice.below(3), queries = dice.oneOf({0, 3, 5}),
+          keys = dice.oneOf({0, 3, 5});
   std::string split = fmt::format(
       "mil-split-attention{{heads={} query-tile={} key-tile={} layout={}}}",
       heads, queries, keys, heads < 2 && dice.flip() ? "einsum" : "matmul");
