@@ -19,8 +19,9 @@ namespace mil::codegen {
 namespace {
 
 constexpr int64_t maxBlockRows = 512;
-/// With 64 columns of fp32, a stretch takes half of a 1 MB second-level cache.
-constexpr int64_t maxStretchDepth = 2048;
+/// With 64 columns of fp32, a stretch takes a quarter of a 1 MB second-level
+/// cache, which leaves room for the sums and the next weights.
+constexpr int64_t maxStretchDepth = 1024;
 /// When few rows sweep a stretch, it must stay in the first-level cache.
 constexpr int64_t fewRows = 32, shortStretchDepth = 128;
 constexpr int64_t maxSegments = 256;
