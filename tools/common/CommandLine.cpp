@@ -4,6 +4,7 @@
 
 #include "dialect/Format.h"
 #include "lib/support/Limits.h"
+#include "tools/common/Exhaustion.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
@@ -68,8 +69,20 @@ void parseCommandLine(int argc, char **argv, StringRef overview,
                       llvm::ArrayRef<StringRef> upstreamShown,
                       llvm::ArrayRef<const cl::OptionCategory *> categories) {
   toolName = llvm::sys::path::filename(argv[0]);
-  // A file size limit then fails a write, which cleans up, and does not kill.
+  exitOnExhaustion(toolName);
+  // A file size limit or a closed pipe then fails a write, which cleans up, and
+  // does not kill.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  // A stream that is destroyed with an error aborts, and `--help` calls `exit`.
+  // This runs first, since it is registered after the streams are made.
+  llvm::outs().flush();
+  llvm::errs().flush();
+  std::atexit([] {
+    if (exitCode(llvm::success()) != EXIT_SUCCESS)
+      std::_Exit(EXIT_FAILURE);
+    llvm::errs().clear_error();
+  });
 
   static cl::OptionCategory upstreamCategory("Passes, and options from MLIR");
   for (StringRef name : upstreamShown)
