@@ -77,18 +77,25 @@ static bool demandsLiteral(OpOperand &operand) {
 }
 
 /// The operand's value, if it is written in place. Blocks give only names.
-static TypedAttr literalOf(OpOperand &operand) {
+static TypedAttr literalOf(OpOperand &operand, InlineBlobs inlineBlobs) {
   auto constant = operand.get().getDefiningOp<ConstOp>();
-  if (!constant || operand.getOwner()->hasTrait<OpTrait::IsTerminator>())
+  Operation *user = operand.getOwner();
+  if (!constant || user->hasTrait<OpTrait::IsTerminator>())
+    return {};
+  if (inlineBlobs == InlineBlobs::ConstexprOps &&
+      isa<BlobAttr>(constant.getVal()) &&
+      !kindOf(user).starts_with("constexpr_"))
     return {};
   return isLiteral(constant) || demandsLiteral(operand) ? constant.getVal()
                                                         : TypedAttr();
 }
 
-static bool needsStatement(ConstOp constant) {
+static bool needsStatement(ConstOp constant, InlineBlobs inlineBlobs) {
   if (constant->use_empty())
     return !isLiteral(constant);
-  return !llvm::all_of(constant->getUses(), literalOf);
+  return llvm::any_of(constant->getUses(), [&](OpOperand &use) {
+    return !literalOf(use, inlineBlobs);
+  });
 }
 
 /// Whether the op's parameters are attributes, as those of the constexpr ops
@@ -106,8 +113,8 @@ namespace {
 
 class FunctionExporter {
 public:
-  explicit FunctionExporter(func::FuncOp function)
-      : function(function), names(function) {}
+  FunctionExporter(func::FuncOp function, InlineBlobs inlineBlobs)
+      : function(function), inlineBlobs(inlineBlobs), names(function) {}
 
   LogicalResult run(ExportedFunction &exported);
 
@@ -121,6 +128,7 @@ private:
   void exportArguments(Operation *op, ExportedOp &exported);
 
   func::FuncOp function;
+  InlineBlobs inlineBlobs;
   ValueNames names;
 };
 
@@ -207,7 +215,7 @@ LogicalResult FunctionExporter::exportBlock(Block &block,
     if (auto constant = dyn_cast<ConstOp>(op)) {
       if (failed(check(&op, constant.getVal())))
         return failure();
-      if (!needsStatement(constant))
+      if (!needsStatement(constant, inlineBlobs))
         continue;
     }
     if (failed(exportOp(&op, exported.ops.emplace_back())))
@@ -226,7 +234,7 @@ void FunctionExporter::exportArguments(Operation *op, ExportedOp &exported) {
                      opaque.getParameters()[operand.getOperandNumber()])
                      .getValue()
                : getParam(operand).name;
-    TypedAttr literal = literalOf(operand);
+    TypedAttr literal = literalOf(operand, inlineBlobs);
     if (literal && asAttributes) {
       exported.attributes.push_back({name, literal});
       continue;
@@ -269,7 +277,8 @@ LogicalResult FunctionExporter::exportOp(Operation *op, ExportedOp &exported) {
   return exportAttributes(op, exported.attributes);
 }
 
-FailureOr<ExportedProgram> exportProgram(ModuleOp program) {
+FailureOr<ExportedProgram> exportProgram(ModuleOp program,
+                                         InlineBlobs inlineBlobs) {
   ExportedProgram exported;
   exported.version = stringAttrOr(program, versionAttrName, "1.3");
   if (failed(exportAttributes(program, exported.attributes)))
@@ -279,8 +288,8 @@ FailureOr<ExportedProgram> exportProgram(ModuleOp program) {
     if (!function)
       return cannotExport(&op, fmt::format("'{}' is not a function",
                                            op.getName().getStringRef()));
-    if (failed(
-            FunctionExporter(function).run(exported.functions.emplace_back())))
+    if (failed(FunctionExporter(function, inlineBlobs)
+                   .run(exported.functions.emplace_back())))
       return failure();
   }
   sortByName(exported.functions);

@@ -79,9 +79,14 @@ struct ExportedProgram {
   std::vector<ExportedFunction> functions;
 };
 
+/// Which ops may have a reference to a weight file written in place.
+enum class InlineBlobs : uint8_t { AnyOp, ConstexprOps };
+
 /// Fails, with a diagnostic, if the module holds what MIL cannot express. The
 /// IR is left unchanged.
-mlir::FailureOr<ExportedProgram> exportProgram(mlir::ModuleOp program);
+mlir::FailureOr<ExportedProgram>
+exportProgram(mlir::ModuleOp program,
+              InlineBlobs inlineBlobs = InlineBlobs::AnyOp);
 
 } // namespace mil
 

@@ -237,7 +237,9 @@ static LogicalResult writeFunction(const ExportedFunction &function,
 }
 
 FailureOr<std::string> writeProgram(ModuleOp program) {
-  FailureOr<ExportedProgram> exported = exportProgram(program);
+  // coremltools refuses a package in which another op has a blob in place.
+  FailureOr<ExportedProgram> exported =
+      exportProgram(program, InlineBlobs::ConstexprOps);
   if (failed(exported))
     return failure();
   google::protobuf::Arena arena;
