@@ -27,7 +27,11 @@ static bool isMILType(Type type) {
         return !tensor.getEncoding() && isElementType(tensor.getElementType());
       })
       .Case([](StateType state) { return isMILType(state.getValueType()); })
-      .Case([](ListType list) { return isMILType(list.getElementType()); })
+      .Case([](ListType list) {
+        return (list.getLength() >= 0 ||
+                ShapedType::isDynamic(list.getLength())) &&
+               isMILType(list.getElementType());
+      })
       .Case([](DictType dict) {
         return isMILType(dict.getKeyType()) && isMILType(dict.getValueType());
       })
@@ -41,9 +45,26 @@ static bool isMILType(Type type) {
       .Default(false);
 }
 
+absl::Status checkShape(ArrayRef<int64_t> shape) {
+  if (std::ssize(shape) > limits().nesting)
+    return invalid(
+        "the rank {} is above the limit of {}; --max-nesting raises it",
+        shape.size(), limits().nesting);
+  if (!checkedElementCount(llvm::filter_to_vector(shape, ShapedType::isStatic)))
+    return invalid("the number of elements in {} overflows", spellShape(shape));
+  return absl::OkStatus();
+}
+
 absl::Status checkExpressible(Type type) {
-  return isMILType(type) ? absl::OkStatus()
-                         : invalid("MIL has no type {}", debugString(type));
+  if (!isMILType(type))
+    return invalid("MIL has no type {}", debugString(type));
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return checkShape(tensor.getShape());
+  absl::Status status;
+  type.walk([&](RankedTensorType tensor) {
+    status.Update(checkShape(tensor.getShape()));
+  });
+  return status;
 }
 
 bool refinesType(Type actual, Type declared) {

@@ -13,6 +13,8 @@
 
 namespace mil {
 
+/// Refuses a rank beyond the limit, and extents whose product overflows.
+absl::Status checkShape(llvm::ArrayRef<int64_t> shape);
 absl::Status checkExpressible(mlir::Type type);
 absl::Status checkExpressible(mlir::Attribute value);
 

@@ -111,6 +111,22 @@ LogicalResult inlineUnsavedWeights(ModuleOp program) {
   return success(readable);
 }
 
+/// Counts a record against the bytes that its file has left. Records that
+/// overlap would let a small file fill the disk.
+static LogicalResult claim(BlobAttr blob, const Tensor &record, Operation *user,
+                           std::map<std::string, uint64_t> &unclaimed) {
+  auto [file, isNew] = unclaimed.try_emplace(relativePath(blob));
+  if (isNew)
+    file->second =
+        weightsOf(blob.getContext()).sizeOf(blob.getPath().getValue());
+  if (std::cmp_greater(record.byteSize(), file->second))
+    return emitOpError(
+        user, fmt::format("records overlap in '{}'; the file is damaged",
+                          file->first));
+  file->second -= record.byteSize();
+  return success();
+}
+
 FailureOr<fs::path> saveWeights(ArrayRef<ModuleOp> programs, Staging &staging,
                                 const fs::path &root, const fs::path &name) {
   WeightStore &store = weightsOf(staging.loc().getContext());
@@ -149,12 +165,15 @@ FailureOr<fs::path> saveWeights(ArrayRef<ModuleOp> programs, Staging &staging,
     return reportAt(staging.loc(), writer.status());
 
   std::map<Record, uint64_t> offsets;
+  std::map<std::string, uint64_t> unclaimed;
   for (auto [blob, user] : present) {
     FailureOr<Tensor> tensor = readTensor(blob, user);
     if (failed(tensor))
       return failure();
     if (offsets.contains(recordOf(blob)))
       continue;
+    if (!isUnsaved(blob) && failed(claim(blob, *tensor, user, unclaimed)))
+      return failure();
     absl::StatusOr<uint64_t> offset = (*writer)->append(*tensor);
     if (!offset.ok())
       return reportAt(staging.loc(), offset.status());

@@ -34,6 +34,15 @@ bool isCompiledModel(const fs::path &folder) {
       [&](const fs::path &name) { return isPresent(folder / name); });
 }
 
+bool isReplaceableCompiledModel(const fs::path &folder, MLIRContext *context) {
+  for (const fs::path &stage : {folder, folder / stageFolder(0)})
+    if (auto text = readQuietly(stage / programFile, context);
+        text && looksLikeMIL(text->getBuffer()))
+      return true;
+  auto header = readQuietly(folder / headerFile, context);
+  return header && parseCompiledHeader(header->getBuffer());
+}
+
 //===----------------------------------------------------------------------===//
 // Reading
 //===----------------------------------------------------------------------===//
@@ -78,8 +87,10 @@ FailureOr<Specification> CompiledReader::readProgram(const fs::path &stage) {
   weightsOf(context).setRoot(folderOf(stage), root);
   FailureOr<Specification> model =
       readText(*sources.getMemoryBuffer(id), TextFormat::Mil, context);
-  if (succeeded(model))
-    rebaseBlobs(model->program(), stage, {});
+  if (failed(model))
+    return failure();
+  rebaseBlobs(model->program(), stage, {});
+  model->sourceFiles.push_back(path);
   return model;
 }
 
@@ -112,8 +123,9 @@ LogicalResult CompiledReader::readKnownFiles(const fs::path &folder,
       continue;
     Location loc = fileLoc(context, folder / name);
     std::unique_ptr<llvm::MemoryBuffer> file = readFile(folder / name, context);
-    if (!file || failed(checkNotLfsPointer(*file, loc)))
+    if (!file)
       return failure();
+    model.sourceFiles.push_back(folder / name);
     if (isValid(file->getBuffer()))
       model.compiledFiles[name] = std::move(file);
     else if (name == StringRef(headerFile) &&
@@ -159,7 +171,9 @@ LogicalResult CompiledReader::readOtherFiles(const fs::path &stage,
                                              Specification &model) {
   bool isOurs = model.program() || model.isPipeline();
   // Any folder with a model.mil opens, but only a bundle's files belong to it.
-  if (isOurs && root.extension() != ".mlmodelc")
+  if (std::error_code ignored;
+      isOurs && root.extension() != ".mlmodelc" &&
+      fs::canonical(root, ignored).extension() != ".mlmodelc")
     return success();
   std::set<fs::path> taken = weightFilesOf(model.programs());
   taken.insert(stage / programFile);
@@ -174,7 +188,7 @@ LogicalResult CompiledReader::readOtherFiles(const fs::path &stage,
                                       name.extension() == ".bin"));
     return !isWeights && !taken.contains(stage / name);
   };
-  return collectSideFiles(folderOf(stage), isWanted, model.compiledFiles,
+  return collectSideFiles(folderOf(stage), root, isWanted, model.compiledFiles,
                           model.refusedLinks, context);
 }
 
@@ -320,8 +334,7 @@ LogicalResult writeCompiledModel(Specification &model, Staging &staging) {
   if (shared && failed(saveWeights(model.programs(), staging, staging.name(),
                                    usualWeightFile.str())))
     return failure();
-  return failed(writeStage(model, {}, !shared, staging)) ? failure()
-                                                         : staging.commit();
+  return writeStage(model, {}, !shared, staging);
 }
 
 } // namespace mil

@@ -89,6 +89,18 @@ static LogicalResult unpackContainer(Attribute attribute, Location loc,
     return failAt(
         loc, "'{}' has format {}; this version of mil-mlir reads format {}",
         containerAttrName, format, formatVersion);
+  for (NamedAttribute field : fields) {
+    Attribute value = field.getValue();
+    if (!llvm::StringSwitch<bool>(field.getName())
+             .Cases({"kind", "specification"}, isa<IntegerAttr>(value))
+             .Cases({"description", "remainder", "name"},
+                    isa<StringAttr>(value))
+             .Cases({"compiled_files", "package_files"},
+                    isa<DictionaryAttr>(value))
+             .Default(true))
+      return failAt(loc, "'{}' in '{}' is the wrong kind of attribute",
+                    field.getName().getValue(), containerAttrName);
+  }
 
   model.kind = static_cast<ModelKind>(
       integer("kind", static_cast<int32_t>(ModelKind::Program)));

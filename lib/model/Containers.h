@@ -2,7 +2,7 @@
 //
 // In memory, every reference to a weight file is relative to the outer model,
 // even in a pipeline's stage. The writers edit the programs that they are
-// given.
+// given, and stage their files for the caller to commit.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,12 +16,17 @@ namespace mil {
 
 /// Whether the folder holds a `.mlmodelc`, whatever its name.
 bool isCompiledModel(const fs::path &folder);
+/// Whether the contents prove it, and not only the files' names.
+bool isReplaceableCompiledModel(const fs::path &folder,
+                                mlir::MLIRContext *context);
 mlir::FailureOr<Specification> readCompiledModel(const fs::path &folder,
                                                  llvm::SourceMgr &sources,
                                                  mlir::MLIRContext *context);
 mlir::LogicalResult writeCompiledModel(Specification &model, Staging &staging);
 
 bool isPackage(const fs::path &folder);
+/// Whether the manifest is a package's, and nothing foreign lies beside it.
+bool isReplaceablePackage(const fs::path &folder, mlir::MLIRContext *context);
 mlir::FailureOr<Specification> readPackage(const fs::path &folder,
                                            mlir::MLIRContext *context);
 /// Reads a bare model.mlmodel.
@@ -41,6 +46,9 @@ mlir::FailureOr<std::string> printText(const Specification &model,
                                        TextFormat format, mlir::Location loc);
 mlir::LogicalResult writeText(const Specification &model, TextFormat format,
                               Staging &staging);
+/// Puts in place the text and the weights that `writeText` staged.
+mlir::LogicalResult commitText(const Specification &model, TextFormat format,
+                               Staging &staging);
 
 /// Says in one line that we do not read this kind of model.
 mlir::LogicalResult refuseKind(ModelKind kind, mlir::Location loc);

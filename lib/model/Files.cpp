@@ -2,6 +2,7 @@
 
 #include "lib/model/Files.h"
 
+#include "lib/support/GitLfs.h"
 #include "lib/support/Limits.h"
 
 using namespace mlir;
@@ -24,8 +25,13 @@ bool staysInside(const fs::path &relative) {
          relative.native().find('\0') == std::string::npos;
 }
 
-std::unique_ptr<llvm::MemoryBuffer> readFile(const fs::path &path,
-                                             MLIRContext *context) {
+bool isSameFile(const fs::path &a, const fs::path &b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored);
+}
+
+static std::unique_ptr<llvm::MemoryBuffer> readBytes(const fs::path &path,
+                                                     MLIRContext *context) {
   Location loc = fileLoc(context, path);
   std::error_code error;
   // Merely opening a pipe or a device can block.
@@ -45,13 +51,20 @@ std::unique_ptr<llvm::MemoryBuffer> readFile(const fs::path &path,
   return std::move(*file);
 }
 
-LogicalResult checkNotLfsPointer(const llvm::MemoryBuffer &file, Location loc) {
-  StringRef firstLine = file.getBuffer().take_front(100).split('\n').first;
-  if (firstLine.starts_with("version ") && firstLine.contains("git-lfs"))
-    return failAt(
-        loc,
-        "found a Git LFS pointer in place of the file; run 'git lfs pull'");
-  return success();
+std::unique_ptr<llvm::MemoryBuffer> readFile(const fs::path &path,
+                                             MLIRContext *context) {
+  std::unique_ptr<llvm::MemoryBuffer> file = readBytes(path, context);
+  if (file && failed(reportAt(fileLoc(context, path),
+                              checkNotLfsPointer(file->getBuffer()))))
+    return nullptr;
+  return file;
+}
+
+std::unique_ptr<llvm::MemoryBuffer> readQuietly(const fs::path &path,
+                                                MLIRContext *context) {
+  ScopedDiagnosticHandler quiet(context,
+                                [](Diagnostic &) { return success(); });
+  return readFile(path, context);
 }
 
 LogicalResult checkIsText(const llvm::MemoryBuffer &file, Location loc) {
@@ -64,16 +77,16 @@ LogicalResult checkIsText(const llvm::MemoryBuffer &file, Location loc) {
   if (llvm::count_if(file.getBuffer().take_front(256), isControl) > 4)
     return failAt(loc, "expected a program as UTF-8 text; the file is "
                        "encrypted, damaged or something else");
-  return checkNotLfsPointer(file, loc);
+  return reportAt(loc, checkNotLfsPointer(file.getBuffer()));
 }
 
-LogicalResult collectSideFiles(const fs::path &folder,
+LogicalResult collectSideFiles(const fs::path &folder, const fs::path &boundary,
                                function_ref<bool(const fs::path &)> isWanted,
                                SideFiles &files,
                                std::vector<std::string> &refused,
                                MLIRContext *context) {
   std::error_code error;
-  fs::path root = fs::canonical(folder, error);
+  fs::path root = fs::canonical(boundary, error);
   for (fs::recursive_directory_iterator entry(folder, error), end;
        !error && entry != end; entry.increment(error)) {
     fs::path relative = entry->path().lexically_relative(folder);
@@ -87,7 +100,7 @@ LogicalResult collectSideFiles(const fs::path &folder,
                !staysInside(fs::canonical(entry->path(), ignored)
                                 .lexically_relative(root))) {
       refused.push_back(relative);
-    } else if (!(files[relative] = readFile(entry->path(), context))) {
+    } else if (!(files[relative] = readBytes(entry->path(), context))) {
       return failure();
     }
   }

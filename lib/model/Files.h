@@ -15,28 +15,31 @@ namespace mil {
 
 namespace fs = std::filesystem;
 
-/// These two follow links, and take an error for no.
+/// These follow links, and take an error for no.
 bool isPresent(const fs::path &path);
 bool isFolder(const fs::path &path);
+bool isSameFile(const fs::path &a, const fs::path &b);
 
 /// Whether a relative path stays inside the folder that it starts from.
 bool staysInside(const fs::path &relative);
 
-/// Reads a regular file. Gives null after reporting an error.
+/// Reads a regular file that is not a Git LFS pointer. Gives null after
+/// reporting an error.
 std::unique_ptr<llvm::MemoryBuffer> readFile(const fs::path &path,
                                              mlir::MLIRContext *context);
-/// Reports text that Git LFS left in place of a file.
-mlir::LogicalResult checkNotLfsPointer(const llvm::MemoryBuffer &file,
-                                       mlir::Location loc);
+/// The same, but reports nothing.
+std::unique_ptr<llvm::MemoryBuffer> readQuietly(const fs::path &path,
+                                                mlir::MLIRContext *context);
 
-/// Also reports bytes that no text starts with.
+/// Reports a Git LFS pointer, and bytes that no text starts with.
 mlir::LogicalResult checkIsText(const llvm::MemoryBuffer &file,
                                 mlir::Location loc);
 
 /// Adds the files under `folder` that `isWanted`, which also decides on
-/// folders. A link that leads out of the folder is added to `refused` instead.
+/// folders. One that a link has put outside the folder `boundary` is added to
+/// `refused` instead.
 mlir::LogicalResult
-collectSideFiles(const fs::path &folder,
+collectSideFiles(const fs::path &folder, const fs::path &boundary,
                  llvm::function_ref<bool(const fs::path &relative)> isWanted,
                  SideFiles &files, std::vector<std::string> &refused,
                  mlir::MLIRContext *context);

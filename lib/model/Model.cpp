@@ -48,11 +48,21 @@ struct Model::Impl {
   static std::unique_ptr<Model> finish(std::unique_ptr<Impl> impl,
                                        FailureOr<Specification> read,
                                        const LoadOptions &options);
+  /// Edits `copy` as it writes it. Gives null after reporting an error.
+  std::unique_ptr<Staging> stage(Specification &copy, const fs::path &target);
+  LogicalResult save(Specification copy, const fs::path &path);
+  bool hasWeightsIn(const fs::path &file) const {
+    return llvm::any_of(weightFiles, [&](const fs::path &weights) {
+      return isSameFile(weights, file);
+    });
+  }
 
   std::shared_ptr<Environment> environment = std::make_shared<Environment>();
   llvm::SourceMgr &sources = environment->sources;
   MLIRContext &context = environment->context;
   Specification model;
+  /// Those that the model had when it was read.
+  std::vector<fs::path> weightFiles;
 };
 
 Model::Model(std::unique_ptr<Impl> impl) : impl(std::move(impl)) {}
@@ -109,11 +119,23 @@ Model::Impl::read(std::unique_ptr<llvm::MemoryBuffer> text,
 FailureOr<Specification> Model::Impl::read(const fs::path &path,
                                            const LoadOptions &options) {
   Location loc = fileLoc(&context, path);
-  if (path == "-" || (!isFolder(path) && path.extension() != ".mlmodel")) {
+  // A pipe may carry text, but a device such as /dev/zero need never end.
+  if (std::error_code ignored; path == "-" || fs::is_fifo(path, ignored) ||
+                               fs::is_socket(path, ignored)) {
     auto text = llvm::MemoryBuffer::getFileOrSTDIN(path.native());
     if (!text)
       return failAt(loc, "cannot read: {}", text.getError().message());
     return read(std::move(*text), path.parent_path(), options);
+  }
+  if (!isFolder(path) && path.extension() != ".mlmodel") {
+    std::unique_ptr<llvm::MemoryBuffer> text = readFile(path, &context);
+    if (!text)
+      return failure();
+    FailureOr<Specification> program =
+        read(std::move(text), path.parent_path(), options);
+    if (succeeded(program))
+      program->sourceFiles.push_back(path);
+    return program;
   }
 
   if (options.onContext)
@@ -137,6 +159,9 @@ std::unique_ptr<Model> Model::Impl::finish(std::unique_ptr<Impl> impl,
     return nullptr;
   }
   impl->model = std::move(*read);
+  for (const fs::path &name : weightFilesOf(impl->model.programs()))
+    if (auto file = weightsOf(&impl->context).locate(name.native()); file.ok())
+      impl->weightFiles.push_back(*file);
   return std::unique_ptr<Model>(new Model(std::move(impl)));
 }
 
@@ -154,6 +179,15 @@ std::unique_ptr<Model> Model::load(std::unique_ptr<llvm::MemoryBuffer> text,
   auto impl = std::make_unique<Impl>(options);
   FailureOr<Specification> read = impl->read(std::move(text), folder, options);
   return Impl::finish(std::move(impl), std::move(read), options);
+}
+
+bool Model::wasReadFrom(const fs::path &file) const {
+  bool found = impl->hasWeightsIn(file);
+  impl->model.walk([&](const Specification &stage) {
+    for (const std::string &source : stage.sourceFiles)
+      found |= isSameFile(source, file);
+  });
+  return found;
 }
 
 //===----------------------------------------------------------------------===//
@@ -255,11 +289,15 @@ static LogicalResult checkReplaceable(const fs::path &target, bool isBundle,
     return fs::is_regular_file(target, ignored)
                ? success()
                : failAt(loc, "will not replace what is not a file");
-  if (isFolder(target) && (isCompiledModel(target) || isPackage(target) ||
-                           fs::is_empty(target, ignored)))
+  if (!isFolder(target))
+    return failAt(loc, "will not replace a file that is not a model");
+  if (fs::is_empty(target, ignored) ||
+      isReplaceablePackage(target, loc.getContext()) ||
+      (target.extension() == ".mlmodelc" &&
+       isReplaceableCompiledModel(target, loc.getContext())))
     return success();
-  return failAt(loc, "will not replace a {} that is not a model",
-                isFolder(target) ? "folder" : "file");
+  return failAt(loc, "will not replace a folder that is not a model, or that "
+                     "holds other files too");
 }
 
 static LogicalResult checkLinks(Specification &model, Location loc) {
@@ -278,48 +316,97 @@ static LogicalResult checkLinks(Specification &model, Location loc) {
   return success(complete);
 }
 
-static LogicalResult saveAs(Specification model, const fs::path &path,
-                            MLIRContext *context) {
-  fs::path target = withoutTrailingSlash(path);
-  Location loc = fileLoc(context, target);
+static std::optional<TextFormat> textFormatOf(const fs::path &target) {
+  if (target.extension() == ".mil")
+    return TextFormat::Mil;
+  if (target.extension() == ".mlir")
+    return TextFormat::Mlir;
+  return std::nullopt;
+}
+
+static LogicalResult checkTarget(Specification &model, const fs::path &target,
+                                 Location loc) {
   std::string extension = target.extension();
   bool isBundle = extension == ".mlmodelc" || extension == ".mlpackage";
-  if (!isBundle && extension != ".mil" && extension != ".mlir") {
-    if (target == "/dev/null")
-      return success();
+  if (!isBundle && !textFormatOf(target))
     return failAt(
         loc,
         "cannot tell the format from the name; expected it to end in .mil, "
         ".mlir, .mlmodelc or .mlpackage");
-  }
   // A pipe whose writer failed gives this, and it must not replace a model.
   if (llvm::any_of(model.programs(),
                    [](ModuleOp program) { return program.getBody()->empty(); }))
     return failAt(loc, "will not save a program that has no functions");
-  if (failed(checkReplaceable(target, isBundle, loc)) ||
-      (extension != ".mil" && failed(checkLinks(model, loc))))
-    return failure();
-  std::unique_ptr<Staging> staging = Staging::create(target, context);
+  return failure(failed(checkReplaceable(target, isBundle, loc)) ||
+                 (extension != ".mil" && failed(checkLinks(model, loc))));
+}
+
+static LogicalResult write(Specification &model, Staging &staging) {
+  if (std::optional<TextFormat> format = textFormatOf(staging.name()))
+    return writeText(model, *format, staging);
+  prepareForCoreML(model);
+  return staging.name().extension() == ".mlmodelc"
+             ? writeCompiledModel(model, staging)
+             : writePackage(model, staging);
+}
+
+std::unique_ptr<Staging> Model::Impl::stage(Specification &copy,
+                                            const fs::path &target) {
+  if (failed(checkTarget(copy, target, fileLoc(&context, target))))
+    return nullptr;
+  std::unique_ptr<Staging> staging = Staging::create(target, &context);
+  if (!staging || failed(write(copy, *staging)))
+    return nullptr;
+  // Text that was renamed or copied still names the original's weight file.
+  if (!staging->companion.empty() && !model.sourceFiles.empty() &&
+      !isSameFile(model.sourceFiles.front(), target) &&
+      hasWeightsIn(staging->destinationOf(staging->companion))) {
+    emitError(
+        staging->loc(),
+        fmt::format("will not replace '{}', which holds the weights of '{}'",
+                    staging->companion.native(), model.sourceFiles.front()));
+    return nullptr;
+  }
+  return staging;
+}
+
+LogicalResult Model::Impl::save(Specification copy, const fs::path &path) {
+  fs::path target = withoutTrailingSlash(path);
+  if (target == "/dev/null")
+    return success();
+  std::unique_ptr<Staging> staging = stage(copy, target);
   if (!staging)
     return failure();
-  if (!isBundle)
-    return writeText(model,
-                     extension == ".mil" ? TextFormat::Mil : TextFormat::Mlir,
-                     *staging);
-  prepareForCoreML(model);
-  return extension == ".mlmodelc" ? writeCompiledModel(model, *staging)
-                                  : writePackage(model, *staging);
+  std::optional<TextFormat> format = textFormatOf(target);
+  return format ? commitText(copy, *format, *staging) : staging->commit();
+}
+
+static Specification copyWithProgram(const Specification &model,
+                                     ModuleOp program) {
+  Specification copy = specificationFor(model, program);
+  copy.name.clear();
+  copy.setProgram(program.clone());
+  return copyForSaving(std::move(copy));
 }
 
 LogicalResult Model::save(const fs::path &path) {
-  return saveAs(copyForSaving(impl->model), path, &impl->context);
+  return impl->save(copyForSaving(impl->model), path);
 }
 
 LogicalResult Model::save(ModuleOp program, const fs::path &path) {
-  Specification model = specificationFor(impl->model, program);
-  model.name.clear();
-  model.setProgram(program.clone());
-  return saveAs(copyForSaving(std::move(model)), path, &impl->context);
+  return impl->save(copyWithProgram(impl->model, program), path);
+}
+
+LogicalResult Model::saveTogether(ArrayRef<ModuleOp> programs,
+                                  ArrayRef<fs::path> paths) {
+  std::vector<std::unique_ptr<Staging>> staged;
+  for (auto [program, path] : llvm::zip_equal(programs, paths)) {
+    Specification copy = copyWithProgram(impl->model, program);
+    if (!staged.emplace_back(impl->stage(copy, withoutTrailingSlash(path))))
+      return failure();
+  }
+  return Staging::commitTogether(llvm::map_to_vector(
+      staged, [](const auto &staging) { return staging.get(); }));
 }
 
 LogicalResult Model::print(raw_ostream &stream, TextFormat format) {

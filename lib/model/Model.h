@@ -79,6 +79,13 @@ public:
   /// that it shares with this model by name keep their description.
   mlir::LogicalResult save(mlir::ModuleOp program,
                            const std::filesystem::path &path);
+  /// Saves such modules, which are of use only together, into one folder. No
+  /// failure leaves new ones beside old ones, or the first without the rest.
+  mlir::LogicalResult saveTogether(llvm::ArrayRef<mlir::ModuleOp> programs,
+                                   llvm::ArrayRef<std::filesystem::path> paths);
+
+  /// Whether the model's program, description or weights came from `file`.
+  bool wasReadFrom(const std::filesystem::path &file) const;
 
   /// Prints the text alone. References to weight files stay as they are, and
   /// weights that passes made are written in place.

@@ -61,15 +61,32 @@ static absl::StatusOr<fs::path> modelPathIn(const json::Value &manifest) {
   return model.lexically_normal();
 }
 
+bool isReplaceablePackage(const fs::path &folder, MLIRContext *context) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    if (fs::path name = entry->path().filename();
+        name != manifestFile && name != dataFolder && name != ".DS_Store")
+      return false;
+  auto text = readQuietly(folder / manifestFile, context);
+  if (error || !text)
+    return false;
+  absl::StatusOr<json::Value> manifest = parseJson(text->getBuffer());
+  return manifest.ok() && modelPathIn(*manifest).ok();
+}
+
 static FailureOr<Specification> readModel(const fs::path &file, Location loc) {
   MLIRContext *context = loc.getContext();
   std::unique_ptr<llvm::MemoryBuffer> bytes = readFile(file, context);
-  if (!bytes || failed(checkNotLfsPointer(*bytes, fileLoc(context, file))))
+  if (!bytes)
     return failure();
   weightsOf(context).setRoot(file.parent_path(), file.parent_path());
   FailureOr<Specification> model = decodeSpecification(bytes->getBuffer(), loc);
-  if (succeeded(model) && !model->program() && !model->isPipeline())
+  if (failed(model))
+    return failure();
+  if (!model->program() && !model->isPipeline())
     return refuseKind(model->kind, loc);
+  model->sourceFiles.push_back(file);
   return model;
 }
 
@@ -83,7 +100,7 @@ FailureOr<Specification> readPackage(const fs::path &folder,
   Location loc = fileLoc(context, folder / manifestFile);
   std::unique_ptr<llvm::MemoryBuffer> text =
       readFile(folder / manifestFile, context);
-  if (!text || failed(checkNotLfsPointer(*text, loc)))
+  if (!text)
     return failure();
   absl::StatusOr<json::Value> manifest = parseJson(text->getBuffer());
   absl::StatusOr<fs::path> item =
@@ -96,6 +113,7 @@ FailureOr<Specification> readPackage(const fs::path &folder,
   if (failed(model))
     return failure();
 
+  model->sourceFiles.push_back(folder / manifestFile);
   model->packageFiles[manifestFile] = std::move(text);
   std::set<fs::path> taken = {file, dataFolder / fs::path(modelItem),
                               dataFolder / fs::path(weightsItem)};
@@ -104,7 +122,7 @@ FailureOr<Specification> readPackage(const fs::path &folder,
   auto isWanted = [&](const fs::path &name) {
     return *name.begin() == dataFolder && !taken.contains(name);
   };
-  if (failed(collectSideFiles(folder, isWanted, model->packageFiles,
+  if (failed(collectSideFiles(folder, folder, isWanted, model->packageFiles,
                               model->refusedLinks, context)))
     return failure();
   return model;
@@ -163,10 +181,9 @@ LogicalResult writePackage(Specification &model, Staging &staging) {
   SideFiles &files = model.packageFiles;
   setContents(files, manifestFile,
               writeManifest(contentsOf(files, manifestFile)));
-  if (failed(bytes) || failed(staging.write(file, *bytes)) ||
-      failed(staging.write(staging.name(), files)))
+  if (failed(bytes) || failed(staging.write(file, *bytes)))
     return failure();
-  return staging.commit();
+  return staging.write(staging.name(), files);
 }
 
 } // namespace mil

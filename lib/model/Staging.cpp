@@ -135,20 +135,53 @@ LogicalResult Staging::commit(const fs::path &staged, const fs::path &name) {
                 RENAME_EXCHANGE) == 0)
     return success();
 
-  // Some file systems cannot exchange. If we are killed between these renames,
-  // the old model survives under a name that no save removes.
-  fs::path old = to.native() + ".replaced" +
-                 folder.native().substr(folder.native().rfind('-'));
-  fs::rename(to, old, error);
-  if (error)
-    return check(error);
-  fs::rename(from, to, error);
-  std::error_code ignored;
-  if (error)
-    fs::rename(old, to, ignored);
-  else
-    removeTree(old);
-  return check(error);
+  // Some file systems cannot exchange.
+  return commitTogether(this);
+}
+
+LogicalResult Staging::commitTogether(ArrayRef<Staging *> all) {
+  if (all.empty())
+    return success();
+  // If we are killed, the old output survives here, where no save removes it.
+  std::string aside = all.front()->destinationOf("mil-replaced-XXXXXX");
+  if (!mkdtemp(aside.data()))
+    return all.front()->check(llvm::errnoAsErrorCode());
+
+  struct Move {
+    Staging *staging;
+    fs::path from, to;
+  };
+  std::vector<Move> moves, arrivals;
+  for (Staging *staging : all) {
+    for (const fs::path &name : {staging->name(), staging->companion}) {
+      if (name.empty())
+        continue;
+      fs::path place = staging->destinationOf(name);
+      if (std::error_code ignored;
+          fs::exists(fs::symlink_status(place, ignored)))
+        moves.push_back({staging, place, aside / name});
+      arrivals.push_back({staging, staging->folder / name, place});
+    }
+  }
+  llvm::append_range(moves, llvm::reverse(arrivals));
+
+  for (auto [index, move] : llvm::enumerate(moves)) {
+    std::error_code error;
+    fs::rename(move.from, move.to, error);
+    if (!error)
+      continue;
+    std::error_code undoError;
+    for (size_t done = index; done > 0 && !undoError; --done)
+      fs::rename(moves[done - 1].to, moves[done - 1].from, undoError);
+    if (undoError)
+      return failAt(move.staging->loc(),
+                    "cannot write: {}; what was there is now in '{}'",
+                    error.message(), aside);
+    fs::remove(aside, undoError);
+    return move.staging->check(error);
+  }
+  removeTree(aside);
+  return success();
 }
 
 } // namespace mil

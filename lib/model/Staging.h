@@ -41,6 +41,13 @@ public:
   /// there in one step.
   mlir::LogicalResult commit(const fs::path &staged, const fs::path &name);
   mlir::LogicalResult commit() { return commit(name(), name()); }
+  /// Commits targets in one folder that are of use only together. Old and new
+  /// ones are never there at once, and the first is there only with all the
+  /// rest. An error brings the old ones back.
+  static mlir::LogicalResult commitTogether(llvm::ArrayRef<Staging *> all);
+
+  /// A staged file that goes beside the target, if any.
+  fs::path companion;
 
 private:
   Staging(fs::path target, fs::path folder, int lock, mlir::Location location)

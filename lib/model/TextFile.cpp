@@ -3,10 +3,9 @@
 #include "lib/model/Blobs.h"
 #include "lib/model/ContainerAttr.h"
 #include "lib/model/Containers.h"
+#include "lib/model/MlirReader.h"
 #include "lib/package/Json.h"
-#include "lib/support/Limits.h"
 #include "lib/text/Text.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -27,11 +26,8 @@ static OwningOpRef<ModuleOp> parse(const llvm::MemoryBuffer &text,
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(bytes, text.getBufferIdentifier()), {});
-  if (format == TextFormat::Mil)
-    return importMIL(sources, loc.getContext());
-  if (failed(reportAt(loc, checkBracketDepth(bytes))))
-    return nullptr;
-  return parseSourceFile<ModuleOp>(sources, loc.getContext());
+  return format == TextFormat::Mil ? importMIL(sources, loc.getContext())
+                                   : importMLIR(sources, loc.getContext());
 }
 
 FailureOr<Specification> readText(const llvm::MemoryBuffer &text,
@@ -144,19 +140,25 @@ LogicalResult writeText(const Specification &model, TextFormat format,
                         Staging &staging) {
   FailureOr<fs::path> weights = saveWeights(
       model.programs(), staging, {}, staging.name().native() + ".weights.bin");
-  if (failed(weights) ||
-      failed(stageText(model, format, staging.name(), staging)))
+  if (failed(weights))
     return failure();
-  if (weights->empty())
-    return staging.commit();
-  if (isFolder(staging.destinationOf(*weights)))
+  if (!weights->empty() && isFolder(staging.destinationOf(*weights)))
     return failAt(staging.loc(),
                   "a folder has the name of its weight file, '{}'",
                   weights->native());
+  staging.companion = *weights;
+  return stageText(model, format, staging.name(), staging);
+}
+
+LogicalResult commitText(const Specification &model, TextFormat format,
+                         Staging &staging) {
+  const fs::path &weights = staging.companion;
+  if (weights.empty())
+    return staging.commit();
   if (isPresent(staging.destinationOf(staging.name())))
-    return replacePair(model, format, *weights, staging);
-  return failed(staging.commit(*weights, *weights)) ? failure()
-                                                    : staging.commit();
+    return replacePair(model, format, weights, staging);
+  return failed(staging.commit(weights, weights)) ? failure()
+                                                  : staging.commit();
 }
 
 } // namespace mil

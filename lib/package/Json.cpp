@@ -7,8 +7,9 @@
 
 namespace mil {
 
-absl::Status checkBracketDepth(llvm::StringRef text) {
-  // MLIR spends a few brackets on one level of MIL.
+/// Refuses text that would exhaust the stack of the recursive parser.
+static absl::Status checkBracketDepth(llvm::StringRef text) {
+  // A low limit, meant for programs, should not refuse their manifests.
   constexpr int64_t bracketsPerLevel = 4;
   int64_t depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -16,13 +17,10 @@ absl::Status checkBracketDepth(llvm::StringRef text) {
     if (c == '"') {
       for (++i; i < text.size() && text[i] != '"'; ++i)
         i += text[i] == '\\';
-    } else if (c == '/' && text.substr(i).starts_with("//")) {
-      i = std::min(text.find_first_of("\r\n", i), text.size());
-    } else if (c == '(' || c == '[' || c == '{' || c == '<') {
+    } else if (c == '[' || c == '{') {
       MIL_RETURN_IF_ERROR(checkNesting(++depth / bracketsPerLevel));
-    } else if (c == ')' || c == ']' || c == '}' ||
-               (c == '>' && i > 0 && text[i - 1] != '-')) {
-      depth = std::max<int64_t>(depth - 1, 0);
+    } else if (c == ']' || c == '}') {
+      --depth;
     }
   }
   return absl::OkStatus();

@@ -8,10 +8,6 @@
 
 namespace mil {
 
-/// Refuses text whose brackets nest deeply enough to exhaust the stack of a
-/// recursive parser. It suits JSON and MLIR.
-absl::Status checkBracketDepth(llvm::StringRef text);
-
 /// The text without a leading byte-order mark.
 llvm::StringRef withoutByteOrderMark(llvm::StringRef text);
 

@@ -7,6 +7,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
+#include "lib/interchange/Expressible.h"
 #include "lib/interchange/Importer.h"
 #include "lib/package/Codes.h"
 #include "lib/package/Messages.h"
@@ -115,17 +116,14 @@ ProgramReader::readTensorType(const proto::Type::Tensor &tensor) {
     return error("a tensor of rank {} has {} extents", tensor.rank(),
                  tensor.shape_size());
   Shape shape;
-  Shape known;
   for (const proto::Extent &message : tensor.shape()) {
     FailureOr<int64_t> extent = readExtent(message);
     if (failed(extent))
       return failure();
     shape.push_back(*extent);
-    if (ShapedType::isStatic(*extent))
-      known.push_back(*extent);
   }
-  if (!checkedElementCount(known))
-    return error("the size of shape {} overflows", spellShape(shape));
+  if (absl::Status status = checkShape(shape); !status.ok())
+    return error("{}", messageOf(status));
   return Type(RankedTensorType::get(shape, toElementType(context, *dtype)));
 }
 
@@ -459,8 +457,22 @@ static void keepUnknownFields(const proto::Block &message, Block &block) {
   }
 }
 
+static int64_t countOps(const proto::Block &block) {
+  int64_t count = block.operations_size();
+  for (const proto::Operation &op : block.operations())
+    for (const proto::Block &nested : op.blocks())
+      count += countOps(nested);
+  return count;
+}
+
 OwningOpRef<ModuleOp> ProgramReader::read(const proto::Program &program,
                                           StringRef version) {
+  int64_t opCount = 0;
+  for (const auto &entry : program.functions())
+    if (const proto::Block *body = bodyOf(entry.function()))
+      opCount += countOps(*body);
+  if (failed(reportAt(loc, checkOpCount(opCount))))
+    return nullptr;
   auto attributes = readAttributes(program.attributes());
   if (failed(attributes))
     return nullptr;

@@ -110,8 +110,10 @@ static proto::Pipeline &pipelineOf(proto::Model &message, ModelKind kind) {
   return *message.mutable_pipeline();
 }
 
-static FailureOr<Specification> decode(StringRef bytes, Location loc,
-                                       int depth) {
+/// `storage`, if given, holds `bytes`. It is freed early, or nested pipelines
+/// would keep a copy of the file for each level.
+static FailureOr<Specification> decode(StringRef bytes, std::string *storage,
+                                       Location loc, int depth) {
   if (failed(reportAt(loc, checkNesting(depth))))
     return failure();
   proto::Model message;
@@ -120,6 +122,8 @@ static FailureOr<Specification> decode(StringRef bytes, Location loc,
     return failAt(loc, "expected a Core ML model; the file is something else, "
                        "or is truncated, damaged, encrypted or nested beyond "
                        "--max-nesting");
+  if (storage)
+    std::string().swap(*storage);
   Specification model;
   model.kind = *kind;
   model.version = message.version();
@@ -148,8 +152,8 @@ static FailureOr<Specification> decode(StringRef bytes, Location loc,
           "the pipeline has {} names; expected none or {}, one for each stage",
           pipeline.names_size(), pipeline.stages_size());
     for (int i = 0; i < pipeline.stages_size(); ++i) {
-      FailureOr<Specification> stage =
-          decode(pipeline.stages(i), loc, depth + 1);
+      FailureOr<Specification> stage = decode(
+          pipeline.stages(i), pipeline.mutable_stages(i), loc, depth + 1);
       if (failed(stage))
         return failure();
       if (!pipeline.names().empty())
@@ -168,7 +172,7 @@ static FailureOr<Specification> decode(StringRef bytes, Location loc,
 }
 
 FailureOr<Specification> decodeSpecification(StringRef bytes, Location loc) {
-  return decode(bytes, loc, 0);
+  return decode(bytes, nullptr, loc, 0);
 }
 
 FailureOr<std::string> encodeSpecification(const Specification &model,

@@ -52,6 +52,8 @@ struct Specification {
   SideFiles packageFiles;
   /// Links among the side files that we will not copy through.
   std::vector<std::string> refusedLinks;
+  /// The files of the format that this was read from, weights aside.
+  std::vector<std::string> sourceFiles;
 
   bool isPipeline() const {
     return kind >= ModelKind::PipelineClassifier && kind <= ModelKind::Pipeline;

@@ -2,6 +2,8 @@
 
 #include "lib/tensor/Image.h"
 
+#include "lib/support/GitLfs.h"
+#include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 
 #include <algorithm>
@@ -25,7 +27,8 @@ absl::Status checkSize(uint64_t height, uint64_t width) {
   if (height * width > maxPixels)
     return invalid("it has {}x{} pixels; expected at most {} in all", width,
                    height, maxPixels);
-  return absl::OkStatus();
+  return checkAllocation("the picture",
+                         static_cast<int64_t>(height * width) * channels);
 }
 
 absl::StatusOr<Tensor> readPng(FILE *file) {
@@ -40,11 +43,13 @@ absl::StatusOr<Tensor> readPng(FILE *file) {
   // it would take 16-bit samples for linear light.
   png.format = PNG_FORMAT_RGBA;
   png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  std::vector<std::array<uint8_t, 4>> rgba(size_t{png.height} * png.width);
-  if (!png_image_finish_read(&png, nullptr, rgba.data(), 0, nullptr))
+  // Left untouched, so that only the pixels that the file has take memory.
+  size_t area = size_t{png.height} * png.width;
+  auto rgba = std::make_unique_for_overwrite<std::array<uint8_t, 4>[]>(area);
+  if (!png_image_finish_read(&png, nullptr, rgba.get(), 0, nullptr))
     return invalid("{}", png.message);
   Tensor pixels(DType::UInt8, {png.height, png.width, channels});
-  for (size_t i = 0; i < rgba.size(); ++i)
+  for (size_t i = 0; i < area; ++i)
     std::memcpy(pixels.bytes() + i * channels, rgba[i].data(), channels);
   return pixels;
 }
@@ -98,6 +103,7 @@ private:
 };
 
 absl::StatusOr<Tensor> decodeImage(const std::filesystem::path &path) {
+  MIL_RETURN_IF_ERROR(checkFileIsNotLfsPointer(path));
   std::unique_ptr<FILE, decltype(&std::fclose)> file(
       std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file)

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "fmt/ranges.h"
+#include "lib/support/GitLfs.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "llvm/Support/ConvertUTF.h"
@@ -198,10 +199,15 @@ absl::StatusOr<Tensor> decodeNpy(ByteReader read, uint64_t size) {
                    needed, fmt::join(header->shape, ", "));
   MIL_RETURN_IF_ERROR(checkAllocation("the array", static_cast<int64_t>(size)));
 
+  bool isString = header->type == DType::String;
+  if (isString)
+    MIL_RETURN_IF_ERROR(
+        checkAllocation("the array", elementCount(header->shape) *
+                                         int64_t{sizeof(std::string)}));
+
   // Fortran order is C order with the axes reversed.
   if (header->fortranOrder)
     std::ranges::reverse(header->shape);
-  bool isString = header->type == DType::String;
   Tensor tensor =
       isString ? Tensor(header->unitBytes == 1 ? DType::UInt8 : DType::UInt32,
                         {static_cast<int64_t>(size / header->unitBytes)})
@@ -227,13 +233,14 @@ absl::StatusOr<Tensor> decodeNpy(ByteReader read, uint64_t size) {
   return tensor.transposed(reversed);
 }
 
-absl::StatusOr<Tensor> readNpy(const std::filesystem::path &path) {
+static absl::StatusOr<Tensor> decodeFile(const std::filesystem::path &path) {
   std::error_code error;
   uint64_t size = std::filesystem::file_size(path, error);
   if (error)
-    return invalid("cannot read '{}': {}", path.string(), error.message());
+    return invalid("{}", error.message());
+  MIL_RETURN_IF_ERROR(checkFileIsNotLfsPointer(path));
   std::ifstream file(path, std::ios::binary);
-  absl::StatusOr<Tensor> tensor = decodeNpy(
+  return decodeNpy(
       [&](void *buffer, size_t count) {
         return file.read(static_cast<char *>(buffer),
                          static_cast<std::streamsize>(count))
@@ -241,6 +248,10 @@ absl::StatusOr<Tensor> readNpy(const std::filesystem::path &path) {
                    : invalid("{}", std::strerror(errno));
       },
       size);
+}
+
+absl::StatusOr<Tensor> readNpy(const std::filesystem::path &path) {
+  absl::StatusOr<Tensor> tensor = decodeFile(path);
   if (!tensor.ok())
     return invalid("cannot read '{}': {}", path.string(),
                    messageOf(tensor.status()));

@@ -2,6 +2,7 @@
 
 #include "lib/tensor/Npz.h"
 
+#include "lib/support/GitLfs.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Npy.h"
 
@@ -79,11 +80,13 @@ absl::StatusOr<Tensor> readEntry(zip_t *archive, const zip_stat_t &entry,
 }
 
 absl::StatusOr<TensorMap> readArchive(const fs::path &path) {
+  MIL_RETURN_IF_ERROR(checkFileIsNotLfsPointer(path));
   absl::StatusOr<Archive> archive = openArchive(path, ZIP_RDONLY);
   if (!archive.ok())
     return archive.status();
   std::error_code ignored;
   uint64_t fileSize = fs::file_size(path, ignored);
+  uint64_t unclaimed = fileSize;
   TensorMap arrays;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive->get(), 0); ++i) {
     zip_stat_t entry;
@@ -96,6 +99,10 @@ absl::StatusOr<TensorMap> readArchive(const fs::path &path) {
     absl::StatusOr<Tensor> tensor = readEntry(archive->get(), entry, fileSize);
     if (!tensor.ok())
       return invalid("array '{}': {}", name, messageOf(tensor.status()));
+    // Entries that share their bytes would multiply them without bound.
+    if (entry.comp_size > unclaimed)
+      return invalid("array '{}' overlaps another", name);
+    unclaimed -= entry.comp_size;
     if (!arrays.emplace(name, *std::move(tensor)).second)
       return invalid("array '{}' appears twice", name);
   }

@@ -3,7 +3,8 @@
 #include "lib/text/TypeParser.h"
 
 #include "dialect/Types.h"
-#include "lib/support/Limits.h"
+#include "lib/interchange/Expressible.h"
+#include "lib/support/Status.h"
 
 using namespace mlir;
 
@@ -62,15 +63,8 @@ static ParseResult parseTensor(TokenStream &in, Type &type) {
   if (parseParts(in, {[&] { return parseElementType(in, element); },
                       [&] { return parseExtents(in, shape); }}))
     return failure();
-  if (static_cast<int64_t>(shape.size()) > limits().nesting)
-    return in.error(
-        start,
-        fmt::format(
-            "the rank {} is above the limit of {}; --max-nesting raises it",
-            shape.size(), limits().nesting));
-  if (!checkedElementCount(llvm::filter_to_vector(shape, ShapedType::isStatic)))
-    return in.error(start, fmt::format("the number of elements in {} overflows",
-                                       spellShape(shape)));
+  if (absl::Status status = checkShape(shape); !status.ok())
+    return in.error(start, messageOf(status));
   type = RankedTensorType::get(shape, element);
   return success();
 }

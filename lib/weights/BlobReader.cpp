@@ -3,6 +3,7 @@
 #include "lib/weights/BlobReader.h"
 
 #include "fmt/ranges.h"
+#include "lib/support/GitLfs.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "lib/weights/BlobFormat.h"
@@ -12,19 +13,13 @@
 
 namespace mil {
 
-static bool isGitLfsPointer(absl::Span<const std::byte> bytes) {
-  std::string_view text(reinterpret_cast<const char *>(bytes.data()),
-                        bytes.size());
-  return text.starts_with("version https://git-lfs");
-}
-
 absl::StatusOr<BlobReader>
 BlobReader::create(std::string name, absl::Span<const std::byte> bytes,
                    std::shared_ptr<const void> owner) {
-  if (isGitLfsPointer(bytes))
-    return invalid("'{}' is a Git LFS pointer, not the weights; fetch them "
-                   "with `git lfs pull`",
-                   name);
+  if (absl::Status status = checkNotLfsPointer(
+          {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+      !status.ok())
+    return invalid("'{}': {}", name, messageOf(status));
   BlobHeader header;
   if (bytes.size() < sizeof header)
     return invalid("'{}' is truncated: it has {} bytes, and a weight file's "

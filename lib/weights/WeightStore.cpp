@@ -156,8 +156,11 @@ bool WeightStore::hasFile(std::string_view path) const {
   if (impl->files.contains(path) || impl->added.contains(path))
     return true;
   absl::StatusOr<fs::path> file = impl->locate(path);
-  std::error_code ignored;
-  return !file.ok() || (!impl->boundary.empty() && fs::exists(*file, ignored));
+  // Taking a file that we may not see for absent would save the model without
+  // it.
+  std::error_code error;
+  return !file.ok() ||
+         (!impl->boundary.empty() && (fs::exists(*file, error) || error));
 }
 
 absl::StatusOr<Tensor> WeightStore::read(std::string_view path, uint64_t offset,
@@ -180,6 +183,12 @@ absl::StatusOr<Tensor> WeightStore::read(std::string_view path, uint64_t offset,
     file = impl->files.emplace(path, *std::move(reader)).first;
   }
   return file->second.read(offset, type, std::move(shape));
+}
+
+uint64_t WeightStore::sizeOf(std::string_view path) const {
+  std::lock_guard lock(impl->mutex);
+  auto file = impl->files.find(path);
+  return file == impl->files.end() ? 0 : file->second.size();
 }
 
 // A new weight's path comes from its contents. Printed IR is then the same from

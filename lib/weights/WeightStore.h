@@ -51,6 +51,9 @@ public:
   absl::StatusOr<Tensor> read(std::string_view path, uint64_t offset,
                               DType type, Shape shape);
 
+  /// The bytes of a file from which `read` has read, or else 0.
+  uint64_t sizeOf(std::string_view path) const;
+
   /// Streams a new weight to a scratch file, which saving copies from. Equal
   /// tensors give the same record.
   absl::StatusOr<BlobRef> add(const Tensor &tensor);

@@ -7,11 +7,11 @@ func.func @main() {
 }
 
 // -----
-// expected-error @+1 {{cannot write MIL: the body of 'declared' is not one block}}
+// expected-error @+1 {{the body of 'declared' is not one block}}
 func.func private @declared()
 
 // -----
-// expected-error @+1 {{cannot write MIL: MIL has no type memref<2xf32>}}
+// expected-error @+1 {{MIL has no type memref<2xf32>}}
 func.func @main(%x: memref<2xf32>) {
   return
 }
@@ -30,13 +30,13 @@ func.func @main(%x: tensor<f32> {mil.name = "x"}) -> (tensor<f32> {mil.name = "x
 }
 
 // -----
-// expected-error @+1 {{cannot write MIL: MIL has no value like "bare"}}
+// expected-error @+1 {{MIL has no value like "bare"}}
 func.func @main() attributes {mil.attributes = {note = "bare"}} {
   return
 }
 
 // -----
-// expected-error @+1 {{cannot write MIL: element 0 of 1 is fp32, which does not fit list<int32, 1>}}
+// expected-error @+1 {{element 0 of 1 is fp32, which does not fit list<int32, 1>}}
 func.func @main() attributes {mil.attributes = {
     note = #mil.aggregate<[dense<1.0> : tensor<f32>]> : !mil.list<tensor<i32>, 1>}} {
   return

@@ -4,12 +4,14 @@ import json
 import os
 import random
 import shutil
+import struct
 import subprocess
 
 import numpy as np
 import pytest
+from google.protobuf.wrappers_pb2 import BytesValue
 
-from support import BUILD, LONG_CHECKS, tool
+from support import BUILD, LONG_CHECKS, Program, tool
 from support.containers import (
     MODEL_ITEM,
     linear,
@@ -82,7 +84,13 @@ def test_a_bare_model_file_opens_with_its_weights(package, out):
 
 
 def test_git_lfs_pointers_are_named(compiled, package, out):
-    for model, name in ((compiled, "coremldata.bin"), (package, MODEL_ITEM)):
+    for model, name in (
+        (compiled, "metadata.json"),
+        (compiled, "coremldata.bin"),
+        (compiled, "model.mil"),
+        (package, MODEL_ITEM),
+        (package, "Manifest.json"),
+    ):
         (model / name).write_text(LFS_POINTER)
         assert f"{name}: error: found a Git LFS pointer" in refusal(model, out)
 
@@ -136,6 +144,69 @@ def test_nothing_foreign_is_copied_or_quoted_through_a_link(tmp_path, compiled, 
     assert "my diary" not in refusal(compiled, out)
 
 
+def test_nothing_foreign_is_copied_through_a_linked_stage(tmp_path, compiled, out):
+    (compiled / "diary.txt").write_text("my diary")
+    (tmp_path / "outer.mlmodelc").mkdir()
+    (tmp_path / "outer.mlmodelc" / "model0").symlink_to(compiled)
+    done = tool("mil-translate", tmp_path / "outer.mlmodelc", "-o", out)
+    assert "'diary.txt' is not copied" in done.stderr
+    assert not any(b"my diary" in data for data in tree(out).values())
+
+
+def test_two_dots_after_a_linked_folder_stay_in_the_model(tmp_path, compiled, out):
+    (tmp_path / "elsewhere" / "inner").mkdir(parents=True)
+    (compiled / "link").symlink_to(tmp_path / "elsewhere" / "inner")
+    shutil.copy(compiled / "weights" / "weight.bin", tmp_path / "elsewhere")
+    text = compiled / "model.mil"
+    text.write_text(text.read_text().replace("/weights/", "/link/../"))
+    assert not list(translate(compiled, out).rglob("weight*.bin"))
+    assert "is missing" in tool("mil-run", compiled, "--random-inputs", status=1).stderr
+
+
+def test_a_link_to_an_endless_device_is_refused(tmp_path, out):
+    (tmp_path / "m.mil").symlink_to("/dev/zero")
+    assert "not a regular file" in refusal(tmp_path / "m.mil", out)
+
+
+def test_records_that_share_their_data_are_not_multiplied(tmp_path, out):
+    p = Program()
+    p.output(*(p.const(np.ones(size, np.float32), blob=True) for size in (16, 1000)))
+    model = p.save(tmp_path / "m.mlmodelc")
+    (model / "model.mil").write_text(p.text().replace("[16]", "[1000]"))
+    weights = bytearray((model / "weights" / "weight.bin").read_bytes())
+    struct.pack_into("<QQ", weights, 72, 4000, 256)
+    (model / "weights" / "weight.bin").write_bytes(weights)
+    assert "records overlap in 'weights/weight.bin'" in refusal(model, out)
+
+
+@pytest.mark.parametrize("extension", ["mlir", "mlmodelc", "mlpackage"])
+def test_the_limits_hold_in_every_container(tmp_path, out, extension):
+    p = Program()
+    x = p.input("x", np.ones([1] * 20, np.float32))
+    for _ in range(10):
+        x = p.op("add", x, x=x, y=1.0)
+    p.output(x)
+    model = translate(p.save(tmp_path / "deep.mlmodelc"), tmp_path / f"m.{extension}")
+    translate(model, out, "--max-ops=10", "--max-nesting=20")
+    assert "--max-ops raises it" in refusal(model, out, "--max-ops=9")
+    assert "the rank 20 is above the limit of 19" in refusal(model, out, "--max-nesting=19")
+    assert "--max-allocation raises it" in refusal(model, out, "--max-allocation=100")
+
+
+def test_nested_pipelines_are_limited(tmp_path, compiled, package, out):
+    for _ in range(65):
+        spec = messages().Model()
+        spec.pipeline.SetInParent()
+        # A stage is field 1 of the pipeline, as bytes are of this message.
+        stage = BytesValue(value=(package / MODEL_ITEM).read_bytes()).SerializeToString()
+        field = BytesValue(value=stage).SerializeToString()
+        (package / MODEL_ITEM).write_bytes(spec.SerializeToString()[:-1] + field[1:])
+    shutil.copytree(compiled, tmp_path.joinpath("deep.mlmodelc", *["model0"] * 65))
+    for model in (package, tmp_path / "deep.mlmodelc"):
+        assert "--max-nesting raises it" in refusal(model, out)
+        translate(model, tmp_path / "out.mlir", "--max-nesting=65")
+
+
 def test_a_pipeline_that_is_its_own_stage_is_refused(tmp_path, out):
     (tmp_path / "loop.mlmodelc").mkdir()
     (tmp_path / "loop.mlmodelc" / "model0").symlink_to(".")
@@ -146,6 +217,7 @@ def test_a_pipeline_that_is_its_own_stage_is_refused(tmp_path, out):
     ("old", "new", "words"),
     [
         ("format = 1", "format = 2", "has format 2; this version of mil-mlir reads format 1"),
+        ("specification = 9 : i32", 'specification = "9"', "is the wrong kind of attribute"),
         ("metadata.json", "../metadata.json", "'../metadata.json' leaves the model's folder"),
         ('description = "', 'description = "\\FF', "the description in 'mil.container' is damaged"),
     ],
@@ -182,7 +254,7 @@ def break_shape(weight, product):
     ("damage", "words"),
     [
         (break_rank, "const 'w': a tensor of rank 3 has 2 extents"),
-        (break_extent, "const 'w': the size of shape [1099511627776, 1099511627776] overflows"),
+        (break_extent, "const 'w': the number of elements in [1099511627776, 1099511627776]"),
         (break_count, "const 'w': a tensor of shape [3, 4] holds 1 values; expected 12"),
         (break_name, "'nowhere'"),
         (break_shape, "linear 'y'"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support import BUILD, SHARED, Program, optimize, run, tool
-from support.containers import WEIGHTS_ITEM, blobs, linear, refusal, translate, tree
+from support.containers import WEIGHTS_ITEM, blobs, linear, read_spec, refusal, translate, tree
 
 FORMATS = ["mil", "mlir", "mlmodelc", "mlpackage"]
 WEIGHT = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -41,6 +41,57 @@ def test_the_bytes_depend_on_neither_the_run_nor_the_folder(tmp_path, source, ex
         outputs.append(tree(tmp_path / name / "out"))
     assert outputs[0] == outputs[1]
     assert not any(str(tmp_path).encode() in data for data in outputs[0].values())
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize("compress", ["--mil-palettize", "--mil-quantize"])
+def test_passes_give_the_same_bytes_from_any_working_folder(tmp_path, extension, compress):
+    rng = np.random.default_rng(0)
+    p = Program()
+    x = p.input("x", np.ones((1, 128), np.float16))
+    for _ in range(3):
+        weight, bias = (rng.standard_normal(n).astype(np.float16) for n in ((128, 128), 128))
+        x = p.op("linear", x, x=x, weight=p.const(weight, blob=True))
+        x = p.op("add", x, x=p.op("mul", x, x=x, y=np.float16(0.1)), y=p.const(bias, blob=True))
+    p.output(x)
+    name = f"m.{extension}"
+    first, second = tmp_path / "first", tmp_path / "sécond one"
+    first.mkdir()
+    translate(p.save(tmp_path / "source.mlmodelc"), first / name)
+    shutil.copytree(first, second)
+    for folder, model, output in ((first, name, name), (tmp_path, second / name, second / name)):
+        command = [BUILD / "bin/mil-opt", model, "--mil-optimize", compress, "-o", output]
+        subprocess.run(command, cwd=folder, check=True)
+    assert tree(first) == tree(second)
+    assert not any(str(tmp_path).encode() in data for data in tree(second).values())
+    assert "constexpr_" in tool("mil-translate", first / name, "--export-mil").stdout
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_ordinary_paths_and_text_give_the_same_result(tmp_path, source, extension):
+    folder = tmp_path / "mes modèles"
+    folder.mkdir()
+    model = translate(source, folder / f"é 1.{extension}")
+    for file in folder.rglob("*"):
+        if file.suffix in (".mil", ".mlir", ".json"):
+            text = file.read_bytes().replace(b"  ", b"\t").replace(b"\n", b"\r\n")
+            file.write_bytes(b"\xef\xbb\xbf" + text + b"\r\n")
+        file.chmod(0o555 if file.is_dir() else 0o444)
+    assert row_sums(f"{model}/") == [[6, 22, 38]]
+    assert row_sums(optimize(f"{model}/", tmp_path / "out.mlpackage")) == [[6, 22, 38]]
+
+
+def test_coremltools_loads_a_blob_that_was_written_in_place(tmp_path, source):
+    from coremltools.converters.mil.frontend.milproto.load import load
+
+    lines = (source / "model.mil").read_text().splitlines()
+    blob = lines.pop(3).split("val = ")[1].removesuffix("];")
+    (source / "model.mil").write_text("\n".join(lines).replace("weight = w", f"weight = {blob}"))
+    assert f"weight = {blob}" in tool("mil-translate", source, "--export-mil").stdout
+    package = translate(source, tmp_path / "m.mlpackage")
+    spec = read_spec(package)
+    program = load(spec, spec.specificationVersion, str(package / WEIGHTS_ITEM))
+    np.testing.assert_array_equal(program.functions["main"].outputs[0].op.weight.val, WEIGHT)
 
 
 def test_only_weights_in_use_are_saved_and_shared_ones_once(tmp_path):

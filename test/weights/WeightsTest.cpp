@@ -97,7 +97,7 @@ TEST(BlobReader, RefusesEveryTruncation) {
 
 TEST(BlobReader, RefusesOtherFiles) {
   EXPECT_THAT(errorOf(readFrom("version https://git-lfs.github.com/spec/v1\n")),
-              HasSubstr("'w.bin' is a Git LFS pointer"));
+              HasSubstr("'w.bin': found a Git LFS pointer"));
   EXPECT_THAT(errorOf(readFrom(std::string(200, 'x'))),
               HasSubstr("not a weight file"));
 }

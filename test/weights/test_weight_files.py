@@ -32,7 +32,7 @@ def refusal(model):
         (lambda data: data[:64] + bytes(len(data)), "no record starts here"),
         (lambda data: data[:68] + b"\2" + data[69:], "the record holds fp32; expected fp16"),
         (lambda data: data[:72] + b"\2" + data[73:], "the record holds 2 bytes; expected 200"),
-        (lambda _: b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
+        (lambda _: b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
     ],
 )
 def test_damaged_file(damage, message, model):

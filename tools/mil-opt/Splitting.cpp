@@ -55,14 +55,18 @@ LogicalResult saveParts(Model &model, StringRef output) {
   auto parts = splitProgram(model.programs().front(), {partCount, maxBytes});
   if (failed(parts))
     return failure();
-  for (auto [index, part] : llvm::enumerate(*parts)) {
-    fs::path path = pathOfPart(output, index + 1);
-    if (failed(model.save(*part, path)))
-      return failure();
+  std::vector<ModuleOp> programs;
+  std::vector<fs::path> paths;
+  for (OwningOpRef<ModuleOp> &part : *parts) {
+    programs.push_back(*part);
+    paths.push_back(pathOfPart(output, programs.size()));
+  }
+  if (failed(model.saveTogether(programs, paths)))
+    return failure();
+  for (auto [program, path] : llvm::zip(programs, paths))
     llvm::outs() << fmt::format(
         "{}: {} of weights\n", path.string(),
-        spellBytes(collectStatistics(*part).weightBytes));
-  }
+        spellBytes(collectStatistics(program).weightBytes));
   std::error_code ignored;
   if (fs::path next = pathOfPart(output, parts->size() + 1);
       fs::exists(next, ignored))

@@ -6,6 +6,7 @@
 #include "lib/engine/report/Reports.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Npz.h"
+#include "tools/mil-run/Destinations.h"
 #include "tools/mil-run/Inputs.h"
 #include "tools/mil-run/Summary.h"
 #include "tools/mil-run/Terminal.h"
@@ -54,6 +55,9 @@ private:
     MIL_RETURN_IF_ERROR(files.status());
     expected = std::move(files->expected);
     MIL_RETURN_IF_ERROR(assign(models, Engine::loadModels(flags.models)));
+    MIL_RETURN_IF_ERROR(assign(others, Engine::loadModels(flags.compare)));
+    MIL_RETURN_IF_ERROR(checkDestinations(flags, models));
+    MIL_RETURN_IF_ERROR(checkDestinations(flags, others));
     EngineOptions options = flags.engine;
     // Where only the ports are needed, this backend is the quicker to make.
     if (!flags.needsOutputs() && !flags.profile && flags.trace.empty())
@@ -129,11 +133,9 @@ private:
 
   absl::Status compare() {
     engine.reset();
-    absl::StatusOr<Engine::Models> other = Engine::loadModels(flags.compare);
-    MIL_RETURN_IF_ERROR(other.status());
     absl::StatusOr<Comparison> comparison = [&] {
       ProgressLine line("Comparing");
-      return compareModels(models, *other, flags.engine, samples.front(),
+      return compareModels(models, others, flags.engine, samples.front(),
                            flags.tolerance, line.callback());
     }();
     MIL_RETURN_IF_ERROR(comparison.status());
@@ -168,6 +170,8 @@ private:
 
   const Flags &flags;
   Engine::Models models;
+  /// Those of `--compare`.
+  Engine::Models others;
   std::unique_ptr<Engine> engine;
   std::vector<Sample> samples;
   TensorMap expected;

@@ -1,7 +1,9 @@
 // Preloaded, this kills the process just before its Nth rename, where N is
-// $KILL_AT_RENAME.
+// $KILL_AT_RENAME. With $FAIL_INSTEAD set, that rename fails. With
+// $NO_EXCHANGE set, the file system cannot exchange two names.
 
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,8 +14,16 @@
 int renameat2(int fromFolder, const char *from, int toFolder, const char *to,
               unsigned flags) {
   static int count;
-  if (++count == atoi(getenv("KILL_AT_RENAME")))
-    raise(SIGKILL);
+  if (flags && getenv("NO_EXCHANGE")) {
+    errno = EINVAL;
+    return -1;
+  }
+  if (++count == atoi(getenv("KILL_AT_RENAME"))) {
+    if (!getenv("FAIL_INSTEAD"))
+      raise(SIGKILL);
+    errno = ENOSPC;
+    return -1;
+  }
   return syscall(SYS_renameat2, fromFolder, from, toFolder, to, flags);
 }
 

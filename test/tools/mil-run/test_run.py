@@ -1,10 +1,12 @@
 """How mil-run binds, checks, converts and writes arrays."""
 
+import copy
 import json
 import zipfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from support import Program, Type, run, tool
 
@@ -79,6 +81,8 @@ def test_a_scalar_may_have_rank_one(tmp_path, engine):
     [
         ({"x": [1, 2, 3]}, "input 'x' has shape [3]; expected [2]"),
         ({"x": [1, 2**31]}, "input 'x' holds 2147483648 at element 1, which does not fit int32"),
+        ({"x": np.uint64([1, 2**64 - 1])}, "at element 1, which does not fit int32"),
+        ({"x": [np.nan, 1]}, "holds nan at element 0"),
         ({"x": [0.5, 1]}, "holds 0.5 at element 0"),
         ({"x": ["a", "b"]}, "input 'x' holds string values; expected int32"),
         ({}, "input 'x' is missing; the model's inputs are:\n  x: tensor<int32, [2]>"),
@@ -104,6 +108,32 @@ def test_damaged_archives(tmp_path):
         archive.writestr("x.npy", "version https://git-lfs")
     message = tool("mil-run", model, f"--inputs={path}", status=1).stderr
     assert "in.npz': array 'x': not an .npy array" in message
+
+
+@pytest.mark.parametrize("flag", ["--inputs={}.npz", "--input=x={}.npy", "--input=x={}.png"])
+def test_a_git_lfs_pointer_is_named(tmp_path, flag):
+    (tmp_path / f"x{flag[-4:]}").write_text("version https://git-lfs.github.com/spec/v1\n")
+    done = tool("mil-run", doubler(tmp_path), flag.format(tmp_path / "x"), status=1)
+    assert "found a Git LFS pointer" in done.stderr
+
+
+def test_arrays_that_share_their_bytes_are_not_multiplied(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros(1000))
+    with zipfile.ZipFile(tmp_path / "in.npz", "w") as archive:
+        archive.write(tmp_path / "x.npy", "x.npy")
+        archive.filelist.append(copy.copy(archive.filelist[0]))
+        archive.filelist[1].filename = "y.npy"
+    done = tool("mil-run", doubler(tmp_path), f"--inputs={tmp_path / 'in.npz'}", status=1)
+    assert "array 'y' overlaps another" in done.stderr
+
+
+def test_strings_and_pictures_count_against_the_limit(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros(2000, "S1"))
+    Image.new("1", (100, 100)).save(tmp_path / "x.png")
+    for name in ("x.npy", "x.png"):
+        flags = [f"--input=x={tmp_path / name}", "--max-allocation=10K"]
+        message = tool("mil-run", doubler(tmp_path), *flags, status=1).stderr
+        assert f"{name}': the" in message and "--max-allocation raises it" in message
 
 
 def flexible(kind, value_type, entries):
