@@ -153,7 +153,9 @@ bool isReshape(Operation *op) {
 
 bool isReshapeTarget(RankedTensorType type) {
   return type.getRank() > 0 && type.getNumDynamicDims() <= 1 &&
-         !llvm::is_contained(type.getShape(), 0);
+         llvm::none_of(type.getShape(), [](int64_t extent) {
+           return extent == 0 || extent > INT32_MAX;
+         });
 }
 
 /// Whether `x`, reshaped to `type`, is certain to be `x`.
@@ -227,7 +229,7 @@ void populateReshapePatterns(RewritePatternSet &patterns) {
 // Transposes
 //===----------------------------------------------------------------------===//
 
-static std::optional<SmallVector<int64_t>> permutationOf(TransposeOp op) {
+std::optional<SmallVector<int64_t>> permutationOf(TransposeOp op) {
   std::optional<SmallVector<int64_t>> axes =
       op ? matchInts(op.getPerm()) : std::nullopt;
   if (axes)

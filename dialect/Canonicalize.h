@@ -25,8 +25,11 @@ void populateTransposePatterns(mlir::RewritePatternSet &patterns);
 /// Whether `op`, which may be null, only gives its first operand a new shape.
 bool isReshape(mlir::Operation *op);
 /// Whether a `reshape` with a constant `shape` can give this type, whatever its
-/// operand: -1 stands for one extent at most, and 0 has another meaning.
+/// operand: -1 stands for one extent at most, 0 has another meaning, and the
+/// others are int32.
 bool isReshapeTarget(mlir::RankedTensorType type);
+/// The permutation of `op`, which may be null, counted from the front.
+std::optional<llvm::SmallVector<int64_t>> permutationOf(TransposeOp op);
 
 } // namespace mil
 

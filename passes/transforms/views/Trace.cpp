@@ -20,14 +20,6 @@ bool isViewOp(Operation *op) {
                          TileOp, IdentityOp>(op);
 }
 
-std::optional<Extents> permutationOf(TransposeOp op) {
-  std::optional<Extents> permutation = op.getPermValue();
-  if (permutation)
-    for (int64_t &axis : *permutation)
-      axis = positiveAxis(axis, rankOf(op.getX()));
-  return permutation;
-}
-
 bool movesElements(ArrayRef<int64_t> shape, ArrayRef<int64_t> permutation) {
   return !llvm::is_sorted(llvm::filter_to_vector(
       permutation, [&](int64_t axis) { return shape[axis] != 1; }));

@@ -10,8 +10,6 @@ namespace mil {
 
 /// Whether `stepBack` can follow a view through this kind of op.
 bool isViewOp(mlir::Operation *op);
-/// The op's permutation, counted from the front.
-std::optional<Extents> permutationOf(TransposeOp op);
 /// Whether the permutation moves elements, and not just axes of extent 1.
 bool movesElements(llvm::ArrayRef<int64_t> shape,
                    llvm::ArrayRef<int64_t> permutation);
