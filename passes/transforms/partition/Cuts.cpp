@@ -11,6 +11,7 @@
 
 #include "dialect/Names.h"
 #include "dialect/Types.h"
+#include "mlir/IR/Iterators.h"
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/partition/Subgraph.h"
 
@@ -55,7 +56,24 @@ double crossingBytes(Value value) {
   return bytes;
 }
 
+/// What constant parameters are computed from, as a transposed palette is. As
+/// an input of a later part it would be no constant.
+DenseSet<Value> findConstantSources(ArrayRef<Operation *> ops) {
+  DenseSet<Value> sources;
+  for (Operation *outer : llvm::reverse(ops))
+    outer->walk<WalkOrder::PostOrder, ReverseIterator>([&](MILOp op) {
+      bool isSource = llvm::any_of(op->getResults(), [&](Value result) {
+        return sources.contains(result);
+      });
+      for (OpOperand &operand : op->getOpOperands())
+        if (isSource || getParam(operand).constant)
+          sources.insert(operand.get());
+    });
+  return sources;
+}
+
 std::vector<double> measureCrossings(ArrayRef<Operation *> ops) {
+  DenseSet<Value> constantSources = findConstantSources(ops);
   DenseMap<Value, size_t> lastUse;
   for (auto [index, op] : llvm::enumerate(ops))
     for (Value value : valuesUsedBy(op))
@@ -65,7 +83,7 @@ std::vector<double> measureCrossings(ArrayRef<Operation *> ops) {
   for (auto [index, op] : llvm::enumerate(ops)) {
     for (Value result : op->getResults()) {
       size_t end = lastUse.lookup_or(result, index) + 1;
-      if (canCrossModels(result)) {
+      if (canCrossModels(result) && !constantSources.contains(result)) {
         crossing[index + 1] += crossingBytes(result);
         crossing[end] -= crossingBytes(result);
       } else {

@@ -178,10 +178,15 @@ LogicalResult buildSubgraph(func::FuncOp source, const Subgraph &subgraph,
     copies.map(value, convert(body->addArgument(carrierOf(value, source),
                                                 sourceLoc(value.getLoc())),
                               value.getType()));
+  const IRMapping inputs = copies;
   for (Operation *op : subgraph.ops) {
     for (Value value : valuesUsedBy(op))
       copyConstant(value, builder, copies);
     builder.clone(*op, copies);
+    // An op may be needed for one result while another is an input.
+    for (Value result : op->getResults())
+      if (inputs.contains(result))
+        copies.map(result, inputs.lookup(result));
   }
   SmallVector<Value> results;
   for (const auto &[value, name] : subgraph.outputs) {

@@ -85,6 +85,31 @@ def test_a_state_is_read_again_unless_it_has_changed(tmp_path, overwritten):
     check(parts, p, {value.name: (2 * x + old) * 4 + old})
 
 
+def test_a_computed_weight_stays_with_its_product(tmp_path):
+    p = Program()
+    x, first = np.ones((1, 4), np.float32), np.eye(4, dtype=np.float32)
+    second, bias = np.ones((4, 64), np.float32), np.ones(64, np.float32)
+    value = p.op("linear", x, x=p.input("x", x), weight=p.const(first, blob=True))
+    weight = p.op("transpose", second.T, x=p.const(second, blob=True), perm=[1, 0])
+    p.output(
+        p.op("linear", x @ second, name="y", x=value, weight=weight, bias=p.const(bias, blob=True))
+    )
+    model = p.save(tmp_path / "in.mlmodelc")
+    check(split(model, "--split-parts=2"), p, {"y": x @ second + bias})
+    refused = tool("mil-opt", model, "--split-parts=3", "-o", tmp_path / "no.mlmodelc", status=1)
+    assert "expected at most 2" in refused.stderr
+
+
+def test_one_result_of_an_op_is_extracted_as_an_input(tmp_path):
+    p, half = Program(), np.float32([0])
+    x = p.input("x", np.float32([1, 2]))
+    a, b = p.ops("split", [half, half], names=["a", "b"], x=x, num_splits=2, axis=0)
+    p.output(p.op("add", half, name="y", x=a, y=b))
+    model, part = p.save(tmp_path / "in.mlmodelc"), tmp_path / "part.mlmodelc"
+    tool("mil-opt", model, "--mil-extract=inputs=a", "-o", part)
+    assert run(part, p.inputs | {"a": np.float32([40])}, engine="reference")["y"] == [42]
+
+
 def test_parts_stay_below_a_size(tmp_path):
     p, expected = stack()
     parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-max-bytes=13000")
