@@ -68,8 +68,10 @@ SmallVector<MaskSource> findMaskSources(Operation *op, const RangeMap &ranges) {
   for (OpOperand &use : op->getOpOperands())
     if (isScores(use))
       uses.insert(&use);
+  // Keeps each query constant in time, however long a chain of sums is.
+  constexpr size_t mostUses = 256;
   SmallVector<MaskSource> sources;
-  for (size_t i = 0; i < uses.size(); ++i) {
+  for (size_t i = 0; i < std::min(uses.size(), mostUses); ++i) {
     Value value = uses[i]->get();
     bool isStart = true;
     if (Operation *producer = value.getDefiningOp())

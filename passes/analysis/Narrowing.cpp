@@ -38,6 +38,15 @@ bool narrowsWithOp(OpOperand &operand) {
          getParam(operand).accepts(Float16Type::get(op->getContext()), opset);
 }
 
+/// Whether whole numbers in the op's operands give whole numbers of like size.
+static bool carriesIntegers(Operation *op) {
+  return op->hasTrait<Elementwise>() || isReshape(op) ||
+         isa<IdentityOp, ReshapeLikeOp, TransposeOp, ReverseOp, ConcatOp,
+             StackOp, SplitOp, SliceByIndexOp, SliceBySizeOp, SliceUpdateOp,
+             TileOp, PadOp, GatherOp, GatherAlongAxisOp, GatherNdOp, FillOp,
+             CumsumOp, ReduceSumOp, ReduceProdOp, ReduceMaxOp, ReduceMinOp>(op);
+}
+
 Narrowing::Narrowing(Operation *root, const RangeMap &ranges) : ranges(ranges) {
   SmallVector<Value> indices, holders;
   root->walk([&](Operation *op) {
@@ -45,6 +54,8 @@ Narrowing::Narrowing(Operation *root, const RangeMap &ranges) : ranges(ranges) {
         cast && isa<IntegerType>(elementTypeOf(cast)) &&
         !elementTypeOf(cast).isInteger(1))
       indices.push_back(cast.getX());
+    if (isa<Range1dOp>(op))
+      llvm::append_range(indices, op->getOperands());
     if (!computesInFp32(op))
       return;
     for (const MaskSource &source : findMaskSources(op, ranges))
@@ -55,8 +66,7 @@ Narrowing::Narrowing(Operation *root, const RangeMap &ranges) : ranges(ranges) {
   while (!indices.empty()) {
     Value value = indices.pop_back_val();
     Operation *op = value.getDefiningOp();
-    if (op && isFp32(value) &&
-        (op->hasTrait<Elementwise>() || isReshape(op) || isa<ConcatOp>(op)) &&
+    if (op && isFp32(value) && carriesIntegers(op) &&
         indexArithmetic.insert(op).second)
       llvm::append_range(indices, op->getOperands());
   }
@@ -84,7 +94,7 @@ NumberRange Narrowing::rangeOfConstant(Value value) {
     }
   } else {
     for (OpOperand &part : value.getDefiningOp()->getOpOperands()) {
-      if (!isFp32(part.get()))
+      if (!isFp32(part.get()) || !isConstant(part.get()))
         continue;
       NumberRange own = rangeOfConstant(part.get());
       range.merge(own);
@@ -127,6 +137,9 @@ StringRef Narrowing::findObstacle(Operation *op) {
         return "this opset has no fp16 form of it";
       continue;
     }
+    // Its cast would be no constant.
+    if (getParam(operand).constant && value.getDefiningOp<OpaqueOp>())
+      return "one of its constants comes from an unknown op";
     if (masks.contains(&operand))
       continue;
     NumberRange range =

@@ -23,7 +23,7 @@ static LogicalResult compose(TransposeOp op, PatternRewriter &rewriter) {
   if (base == op.getX() && !isIdentityPermutation(layout))
     return rewriter.notifyMatchFailure(op, "a single transpose");
   Builder builder(rewriter, op.getLoc());
-  replace(rewriter, op, inLayout(builder, op, identityLayout(rankOf(op))));
+  substitute(rewriter, op, inLayout(builder, op, identityLayout(rankOf(op))));
   return success();
 }
 
@@ -31,10 +31,10 @@ static LogicalResult compose(TransposeOp op, PatternRewriter &rewriter) {
 static LogicalResult toReshape(TransposeOp op, PatternRewriter &rewriter) {
   Extents shape = applyPermutation(shapeOf(op.getX()), *permutationOf(op));
   if (movesElements(shapeOf(op.getX()), *permutationOf(op)) ||
-      llvm::is_contained(shape, 0))
+      !canRearrange(op.getX()))
     return rewriter.notifyMatchFailure(op, "moves elements");
   Builder builder(rewriter, op.getLoc());
-  replace(rewriter, op, withUnitAxes(builder, op.getX(), shape));
+  substitute(rewriter, op, withUnitAxes(builder, op.getX(), shape));
   return success();
 }
 
@@ -45,7 +45,7 @@ static LogicalResult mergeWithSibling(TransposeOp op,
   Value x = op.getX();
   Layout layout = *permutationOf(op);
   if (x.hasNUsesOrMore(mostUsers) || !movesElements(shapeOf(x), layout) ||
-      llvm::is_contained(shapeOf(x), 0))
+      !canRearrange(x))
     return rewriter.notifyMatchFailure(op, "not worth looking for a sibling");
   for (Operation *user : x.getUsers()) {
     auto sibling = dyn_cast<TransposeOp>(user);
@@ -60,8 +60,8 @@ static LogicalResult mergeWithSibling(TransposeOp op,
     rewriter.setInsertionPoint(op);
     Value reshaped =
         withUnitAxes(builder, merged, applyPermutation(shapeOf(x), layout));
-    replace(rewriter, sibling, merged);
-    replace(rewriter, op, reshaped);
+    substitute(rewriter, sibling, merged);
+    substitute(rewriter, op, reshaped);
     return success();
   }
   return rewriter.notifyMatchFailure(op, "has no sibling");
@@ -77,7 +77,7 @@ static LogicalResult absorbIntoConstant(TransposeOp op,
   FailureOr<Value> stored = weights.transpose(builder, x, *permutationOf(op));
   if (failed(stored))
     return failure();
-  replace(rewriter, op, *stored);
+  substitute(rewriter, op, *stored);
   return success();
 }
 
@@ -89,7 +89,7 @@ static LogicalResult composeAcrossReshape(TransposeOp op,
   if (!isReshape(reshape) || !reshape->hasOneUse() ||
       !reshape->getOperand(0).hasOneUse() ||
       !reshape->getOperand(0).getDefiningOp<TransposeOp>() ||
-      !tensorTypeOf(op).hasStaticShape())
+      !tensorTypeOf(op).hasStaticShape() || !canRearrange(op))
     return rewriter.notifyMatchFailure(op, "not a chain of three");
   std::optional<View> view = View::of(op);
   for (int step = 0; view && step < 3; ++step)
@@ -99,9 +99,9 @@ static LogicalResult composeAcrossReshape(TransposeOp op,
   if (!change || std::ssize(change->sizes) > largestRank)
     return rewriter.notifyMatchFailure(op, "one transpose cannot do it");
   Builder builder(rewriter, op.getLoc());
-  replace(rewriter, op,
-          rearrange(builder, view->source, change->sizes, change->from,
-                    change->to));
+  substitute(rewriter, op,
+             rearrange(builder, view->source, change->sizes, change->from,
+                       change->to));
   return success();
 }
 

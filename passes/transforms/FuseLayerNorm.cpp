@@ -146,7 +146,9 @@ FailureOr<LayerNormOp> absorbAffine(LayerNormOp norm) {
                           [&](int64_t axis) { return shapeOf(y)[axis]; }),
       elementTypeOf(y));
   // A single number would grow into a weight as large as the normalised axes.
-  if (axes->size() > 1 && llvm::any_of(user->getOperands(), [&](Value operand) {
+  constexpr int64_t longestGrown = 1 << 16;
+  if ((axes->size() > 1 || type.getNumElements() > longestGrown) &&
+      llvm::any_of(user->getOperands(), [&](Value operand) {
         return operand != y &&
                tensorTypeOf(operand).getNumElements() < type.getNumElements();
       }))

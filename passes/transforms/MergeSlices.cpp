@@ -52,10 +52,12 @@ struct Slice {
   SmallVector<Range> ranges;
 };
 
-/// Gives nothing for a range that is empty.
+/// Gives nothing for a range that is empty, or whose bounds may pass int32.
 std::optional<Range> normalize(Range range, int64_t extent) {
   if (ShapedType::isDynamic(extent))
     return range;
+  if (extent > INT32_MAX)
+    return std::nullopt;
   if (range.squeezed) {
     int64_t index = positiveAxis(range.begin.value_or(0), extent);
     if (index < 0 || index >= extent)
@@ -215,8 +217,9 @@ LogicalResult dropWholeSlice(Op op, PatternRewriter &rewriter) {
   if (op.getX().getType() == type)
     replace(rewriter, op, op.getX());
   else if (isReshapeTarget(type) && type.getRank() < rankOf(op.getX()))
-    replace(rewriter, op,
-            Builder(rewriter, op.getLoc()).reshape(op.getX(), type.getShape()));
+    substitute(
+        rewriter, op,
+        Builder(rewriter, op.getLoc()).reshape(op.getX(), type.getShape()));
   else
     return rewriter.notifyMatchFailure(op,
                                        "no constant shape gives the result");

@@ -38,12 +38,15 @@ Value expandDims(Builder &build, Value x, int64_t axis) {
 }
 
 /// From ios17 a negative index is out of range; before, it counts from the end.
-void wrapIndices(Operation *op, Builder &build) {
+LogicalResult wrapIndices(Operation *op, Builder &build) {
   OpOperand &operand = getArgument(op, "indices").front();
   std::optional<SmallVector<int64_t>> known = matchInts(operand.get());
   if (elementTypeOf(operand.get()).isUnsignedInteger() ||
       (known && llvm::all_of(*known, [](int64_t index) { return index >= 0; })))
-    return;
+    return success();
+  if (!hasKnownParameters(op))
+    return emitOpError(op, "ios17 needs negative indices wrapped, but the axis "
+                           "is not known; expected a plain constant");
   auto parameter = [&](StringRef name) {
     MutableArrayRef<OpOperand> found = getArgument(op, name);
     return found.empty() ? 0 : matchInt(found.front().get()).value_or(0);
@@ -67,6 +70,7 @@ void wrapIndices(Operation *op, Builder &build) {
   Value isNegative = build.binary<LessOp>(indices, build.integer(0));
   operand.set(select(build, isNegative, build.binary<AddOp>(indices, extents),
                      indices));
+  return success();
 }
 
 /// Replaces `op` with what `build` made, keeping the declared types, which
@@ -97,8 +101,16 @@ LogicalResult raiseCropResize(CropResizeOp op, Builder &build) {
     };
     boxes = build.reshape(
         tile(op.getRoi(), build.integers({1, images, 1, 1, 1})), {-1, 4});
-    indices = tile(build.integers(llvm::to_vector(llvm::seq(images))),
-                   extentsOf(build, op.getRoi(), 0, 1));
+    constexpr int64_t mostListed = 1024;
+    Value numbers =
+        images <= mostListed
+            ? build.integers(llvm::to_vector(llvm::seq(images)))
+            : build
+                  .create<Range1dOp>({{"start", build.integer(0)},
+                                      {"end", build.integer(images)},
+                                      {"step", build.integer(1)}})
+                  .getResult();
+    indices = tile(numbers, extentsOf(build, op.getRoi(), 0, 1));
   }
   Value crops = build
                     .recreate(op, {{"roi", Value()},
@@ -252,7 +264,7 @@ LogicalResult raiseOp(Operation *op, Opset from, Opset to) {
     raiseSuppression(suppression, build);
   else if (isa<GatherOp, GatherAlongAxisOp, GatherNdOp, ScatterOp,
                ScatterAlongAxisOp, ScatterNdOp>(op))
-    wrapIndices(op, build);
+    return wrapIndices(op, build);
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "passes/transforms/Rewriting.h"
 
+#include "dialect/Builder.h"
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Notices.h"
@@ -55,6 +56,49 @@ bool removeDeadOps(Operation *root) {
     }
   });
   return changed;
+}
+
+static bool lacksExtentsOf(Value value, Value other) {
+  return isa<RankedTensorType>(value.getType()) &&
+         llvm::any_of(llvm::zip(shapeOf(value), shapeOf(other)), [](auto pair) {
+           auto [own, known] = pair;
+           return ShapedType::isDynamic(own) && ShapedType::isStatic(known);
+         });
+}
+
+static bool mayStandFor(Value value, Value old) {
+  // Which axes a `squeeze` drops depends on the extents that are known.
+  auto isSqueezed = [](Value x) {
+    return llvm::any_of(x.getUsers(), llvm::IsaPred<SqueezeOp>);
+  };
+  if (value.getType() == old.getType())
+    return true;
+  if (isSqueezed(old))
+    return false;
+  // What a branch declares need not hold outside it.
+  return !lacksExtentsOf(value, old) ||
+         (isa<OpResult>(value) && !isSqueezed(value) &&
+          value.getParentBlock() == old.getParentBlock());
+}
+
+void substitute(RewriterBase &rewriter, Operation *op, ValueRange values) {
+  rewriter.setInsertionPoint(op);
+  Builder builder(rewriter, op->getLoc());
+  SmallVector<Value> typed(values);
+  for (auto [value, old] : llvm::zip(typed, op->getResults()))
+    if (!mayStandFor(value, old))
+      value = builder.create<IdentityOp>({{"x", value}}, old.getType());
+  replace(rewriter, op, typed);
+}
+
+bool hasKnownParameters(Operation *op) {
+  return isa<MILOp>(op) &&
+         llvm::all_of(op->getOpOperands(), [](OpOperand &operand) {
+           const ParamSchema &param = getParam(operand);
+           return !param.constant || param.kind == ParamKind::Tensor ||
+                  (operand.get().getDefiningOp<ConstOp>() &&
+                   isAvailable(operand.get()));
+         });
 }
 
 void updateResultTypes(func::FuncOp function) {

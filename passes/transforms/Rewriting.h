@@ -30,6 +30,15 @@ applyPatterns(mlir::ModuleOp program,
 /// Returns whether there were any.
 bool removeDeadOps(mlir::Operation *root);
 
+/// `replace`, for values whose types may know other extents than the results.
+/// Where the difference would show, an `identity` keeps the declared type.
+void substitute(mlir::RewriterBase &rewriter, mlir::Operation *op,
+                mlir::ValueRange values);
+
+/// Whether the typed accessors can read each constant axis, flag or scalar of
+/// `op`. One that comes from an unknown op or a compressed weight has no value.
+bool hasKnownParameters(mlir::Operation *op);
+
 /// Makes the function's type agree with its arguments and with what it returns,
 /// after a rewrite has narrowed their types.
 void updateResultTypes(mlir::func::FuncOp function);

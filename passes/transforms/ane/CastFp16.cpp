@@ -78,8 +78,9 @@ FailureOr<Value> Narrower::halve(Value value) {
   if (Value known = halves.lookup(value))
     return known;
   Operation *op = value.getDefiningOp();
-  Value source =
-      isa_and_present<CastOp, ConstexprCastOp>(op) ? op->getOperand(0) : value;
+  bool isCast = isa_and_present<CastOp, ConstexprCastOp>(op) &&
+                shapeOf(op->getOperand(0)) == shapeOf(value);
+  Value source = isCast ? op->getOperand(0) : value;
   if (elementTypeOf(source) == fp16)
     return source;
   OpBuilder::InsertionGuard guard(rewriter);
@@ -100,6 +101,12 @@ FailureOr<Value> Narrower::halve(Value value) {
 }
 
 LogicalResult Narrower::narrow(Operation *op) {
+  // Without a value it gives fp32, whatever its operand is.
+  if (auto fill = dyn_cast<FillLikeOp>(op); fill && !fill.getValue()) {
+    rewriter.setInsertionPoint(op);
+    fill.getValueMutable().assign(
+        Builder(rewriter, op->getLoc()).scalar(0, fp16));
+  }
   for (OpOperand &operand : op->getOpOperands()) {
     if (!narrowsWithOp(operand))
       continue;

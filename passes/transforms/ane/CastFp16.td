@@ -8,10 +8,11 @@ def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
     rounds to zero, and a mask below fp16's range becomes -40000.
 
     An op stays in fp32, with a remark, if one of its constants is too large for
-    fp16 or wholly below its normal numbers, or if it computes on the way to an
-    integer. With `inputs` the same holds for every value that the samples
-    give. Without them nothing is known of the activations, so check the result
-    with `mil-run --drift`.
+    fp16, is wholly below its normal numbers or comes from an unknown op. So
+    does element-wise arithmetic, a sum or a change of layout on the way to an
+    integer or to the bounds of a `range_1d`. With `inputs`, every value that
+    the samples give must fit too. Without them nothing is known of the
+    activations, so check the result with `mil-run --drift`.
 
     ```
     tensor<fp32, [4, 8]> y = linear(weight = w, x = x);

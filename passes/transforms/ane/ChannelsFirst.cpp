@@ -118,7 +118,8 @@ std::optional<Projection> Mover::matchProjection(Operation *op) {
     Value weight = matmul.getY();
     projection = {matmul.getX(), weight, nullptr,
                   matmul.getTransposeYValue() != true};
-    if (matmul.getTransposeXValue() != false || !isConstant(weight) ||
+    if (elementTypeOf(matmul.getX()) != elementTypeOf(matmul) ||
+        matmul.getTransposeXValue() != false || !isConstant(weight) ||
         rankOf(weight) != 2 ||
         (projection.isTransposed &&
          !(weight.hasOneUse() && transposer.canTranspose(weight) &&
@@ -229,7 +230,7 @@ void Mover::finish(Builder &builder, Operation *op, Value result,
   if (back != result && !nameOf(old).empty())
     result.setLoc(namedLoc(op->getLoc(), {(nameOf(old) + "_nchw").str()}));
   stored.insert(result);
-  replace(rewriter, op, back);
+  substitute(rewriter, op, back);
 }
 
 void Mover::convolve(Operation *op, const Projection &projection) {
@@ -300,7 +301,10 @@ void Mover::move(Operation *op, const Placement &placement) {
 LogicalResult Mover::run() {
   findWanted();
   std::vector<Operation *> ops;
-  function.getBody().walk([&](Operation *op) { ops.push_back(op); });
+  function.getBody().walk([&](Operation *op) {
+    if (hasKnownParameters(op))
+      ops.push_back(op);
+  });
   for (Operation *op : ops) {
     rewriter.setInsertionPoint(op);
     if (std::optional<Projection> projection = matchProjection(op))
@@ -338,7 +342,7 @@ static void shortenTranspose(TransposeOp op) {
   Value shorter = moves(op) ? materialize(builder, view)
                             : withUnitAxes(builder, op.getX(), shape);
   if (shorter && shorter != op)
-    replace(rewriter, op, shorter);
+    substitute(rewriter, op, shorter);
 }
 
 static Verdict splitByHead(Builder &builder, const Attention &attention) {
@@ -346,8 +350,9 @@ static Verdict splitByHead(Builder &builder, const Attention &attention) {
   if (attention.layout == AttentionLayout::Einsum)
     return {};
   Arrangement arrangement(attention);
-  if (!isKnown(arrangement.extentOf(
-          chain(arrangement.batch.back(), arrangement.group))))
+  int64_t heads =
+      arrangement.extentOf(chain(arrangement.batch.back(), arrangement.group));
+  if (!isKnown(heads) || heads > mostTiles)
     return {};
   return {
       emitTiles(builder, arrangement, AttentionLayout::Einsum, {.heads = 1})};

@@ -10,7 +10,8 @@ def ChannelsFirstPass : Pass<"mil-channels-first", "::mlir::ModuleOp"> {
     transpose of each layer's keys and mask, and those at the interface, which
     stays as it is.
 
-    A value in the new layout has its old name with `_nchw` added.
+    A value in the new layout has its old name with `_nchw` added. Unlike
+    `linear`, a `conv` refuses a dynamic sequence that turns out to be empty.
 
     Before:
     ```

@@ -62,7 +62,8 @@ Fixer::repairAll(ArrayRef<std::pair<StringRef, Repair *>> repairs) {
   for (auto [id, repair] : repairs)
     for (const lint::Hit &hit : hitsOf(id, program)) {
       rewriter.setInsertionPoint(hit.op);
-      if (hit.mayBeFixed && failed(repair(rewriter, hit.op, chip)))
+      if (hit.mayBeFixed && hasKnownParameters(hit.op) &&
+          failed(repair(rewriter, hit.op, chip)))
         return failure();
     }
   return success();

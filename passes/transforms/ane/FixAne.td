@@ -7,8 +7,8 @@ def FixAnePass : Pass<"mil-fix-ane", "::mlir::ModuleOp"> {
     changes only what the rule finds. Without `inputs`, every formula that may
     overflow gets its safe form. With them, only those that do.
 
-    Results stay the same to fp16's precision, except that a fully masked row
-    gives numbers in place of NaN.
+    Results on finite values stay the same to fp16's precision, except that a
+    fully masked row gives numbers in place of NaN.
 
     ```
     m = logical_and(x = a, y = b);

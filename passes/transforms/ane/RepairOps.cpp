@@ -6,6 +6,7 @@
 #include "dialect/ops/Geometry.h"
 #include "passes/analysis/Masks.h"
 #include "passes/analysis/lint/Checks.h"
+#include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -104,7 +105,7 @@ LogicalResult replaceWithoutPath(RewriterBase &rewriter, Operation *op,
           })
           .Default([](Operation *) { return Value(); });
   if (result)
-    replace(rewriter, op, result);
+    substitute(rewriter, op, result);
   return success();
 }
 
@@ -135,11 +136,15 @@ static Value inStages(Builder &b, Op op) {
 }
 
 LogicalResult splitArgmax(RewriterBase &rewriter, Operation *op, lint::Chip) {
+  constexpr int64_t mostStages = 1024;
+  if (*llvm::max_element(shapeOf(op->getOperand(0))) >
+      mostStages * lint::longestArgmax)
+    return success();
   Builder b(rewriter, op->getLoc());
-  replace(rewriter, op,
-          isa<ReduceArgmaxOp>(op)
-              ? inStages<ReduceMaxOp, GreaterOp>(b, cast<ReduceArgmaxOp>(op))
-              : inStages<ReduceMinOp, LessOp>(b, cast<ReduceArgminOp>(op)));
+  substitute(rewriter, op,
+             isa<ReduceArgmaxOp>(op)
+                 ? inStages<ReduceMaxOp, GreaterOp>(b, cast<ReduceArgmaxOp>(op))
+                 : inStages<ReduceMinOp, LessOp>(b, cast<ReduceArgminOp>(op)));
   return success();
 }
 
@@ -171,7 +176,7 @@ LogicalResult padByConcat(RewriterBase &rewriter, Operation *op, lint::Chip) {
   if (llvm::sum_of(amounts) != 0)
     result = b.recreate(op, {{"x", result}, {"pad", b.integers(amounts)}})
                  ->getResult(0);
-  replace(rewriter, op, result);
+  substitute(rewriter, op, result);
   return success();
 }
 
@@ -180,10 +185,13 @@ LogicalResult spellEpsilon(RewriterBase &rewriter, Operation *op, lint::Chip) {
   double epsilon =
       TypeSwitch<Operation *, double>(op).Case<RsqrtOp, LogOp, InverseOp>(
           [](auto known) { return *known.getEpsilonValue(); });
+  // The default is rounded to the type of `x`, whatever type spells it.
+  epsilon = roundTo(*toDType(op->getResult(0).getType()), epsilon);
   Type type = opsetOf(op) >= Opset::ios17 ? rewriter.getF32Type()
                                           : elementTypeOf(op->getResult(0));
-  replace(rewriter, op,
-          b.recreate(op, {{"epsilon", b.scalar(epsilon, type)}})->getResults());
+  substitute(
+      rewriter, op,
+      b.recreate(op, {{"epsilon", b.scalar(epsilon, type)}})->getResults());
   return success();
 }
 

@@ -68,7 +68,7 @@ LogicalResult splitKernel(RewriterBase &rewriter, Operation *op,
                      ->getResult(0);
     sum = sum ? b.binary<AddOp>(sum, term) : term;
   }
-  replace(rewriter, op, sum);
+  substitute(rewriter, op, sum);
   return success();
 }
 
@@ -83,20 +83,22 @@ LogicalResult splitBatch(RewriterBase &rewriter, Operation *op, lint::Chip) {
   for (int64_t item : llvm::seq(batch))
     items.push_back(
         b.recreate(op, {{"x", b.slice(x, 0, item, item + 1)}})->getResult(0));
-  replace(rewriter, op, b.concat(items, 0));
+  substitute(rewriter, op, b.concat(items, 0));
   return success();
 }
 
 LogicalResult flattenLinear(RewriterBase &rewriter, Operation *op, lint::Chip) {
   auto linear = cast<LinearOp>(op);
   ArrayRef<int64_t> shape = shapeOf(linear);
-  if (llvm::count(shape, dynamicExtent) > 1 || llvm::is_contained(shape, 0))
+  if (llvm::count(shape, dynamicExtent) > 1 || llvm::is_contained(shape, 0) ||
+      productOf(shape.drop_back()) > INT32_MAX ||
+      shapeOf(linear.getWeight())[1] < 1)
     return success();
   Builder b(rewriter, op->getLoc());
   Value rows = b.reshape(linear.getX(), {productOf(shape.drop_back()),
                                          shapeOf(linear.getWeight())[1]});
-  replace(rewriter, op,
-          b.reshape(b.recreate(op, {{"x", rows}})->getResult(0), shape));
+  substitute(rewriter, op,
+             b.reshape(b.recreate(op, {{"x", rows}})->getResult(0), shape));
   return success();
 }
 
@@ -130,7 +132,7 @@ LogicalResult scaleAfterProduct(RewriterBase &rewriter, Operation *op,
   result = b.binary<MulOp>(result, perChannel(b, op, weight.getScale()));
   if (Value bias = biasOf(op))
     result = b.binary<AddOp>(result, perChannel(b, op, bias));
-  replace(rewriter, op, result);
+  substitute(rewriter, op, result);
   return success();
 }
 
@@ -150,7 +152,7 @@ LogicalResult scaleAroundProduct(RewriterBase &rewriter, Operation *op,
   if (bias)
     result =
         b.binary<AddOp>(result, times(perChannel(b, op, bias), 1 / factor));
-  replace(rewriter, op, times(result, factor));
+  substitute(rewriter, op, times(result, factor));
   return success();
 }
 

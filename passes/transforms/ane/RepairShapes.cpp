@@ -1,6 +1,7 @@
 //===- RepairShapes.cpp - Repairs that compute in another shape -----------===//
 
 #include "dialect/Types.h"
+#include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
 #include "passes/transforms/transposes/Layout.h"
 #include "passes/transforms/views/Materialize.h"
@@ -34,7 +35,8 @@ static Value fromLowRank(Builder &b, const View &view) {
 LogicalResult lowerRank(RewriterBase &rewriter, Operation *op, lint::Chip) {
   Value result = op->getResult(0);
   Builder b(rewriter, op->getLoc());
-  if (!tensorTypeOf(result).hasStaticShape() || productOf(shapeOf(result)) == 0)
+  if (!isa<RankedTensorType>(result.getType()) ||
+      !tensorTypeOf(result).hasStaticShape() || productOf(shapeOf(result)) == 0)
     return success();
   if (op->hasTrait<Elementwise>() &&
       rankOf(result) - llvm::count(shapeOf(result), 1) <= largestRank) {
@@ -48,7 +50,7 @@ LogicalResult lowerRank(RewriterBase &rewriter, Operation *op, lint::Chip) {
     if (!smaller)
       return success();
     result = b.reshape(smaller, shapeOf(result));
-    replace(rewriter, op, result);
+    substitute(rewriter, op, result);
   }
   // What leads back to a low rank goes there directly, and leaves this op dead.
   for (Operation *user :
@@ -58,7 +60,7 @@ LogicalResult lowerRank(RewriterBase &rewriter, Operation *op, lint::Chip) {
       continue;
     rewriter.setInsertionPoint(user);
     if (Value direct = fromLowRank(b, View::of(user->getResult(0))))
-      replace(rewriter, user, direct);
+      substitute(rewriter, user, direct);
   }
   return success();
 }
@@ -84,7 +86,7 @@ LogicalResult squareRows(RewriterBase &rewriter, Operation *op, lint::Chip) {
   SmallVector<Value> rows;
   auto finish = [&](Operation *old, Value square) {
     rows.push_back(b.reshape(square, shapeOf(old->getResult(0))));
-    replace(rewriter, old, rows.back());
+    substitute(rewriter, old, rows.back());
   };
   Value x = squareBehind(conv.getX());
   x = x ? x : b.reshape(conv.getX(), {shape[0], shape[1], 8, 8});
@@ -134,8 +136,8 @@ LogicalResult sliceAlongHeight(RewriterBase &rewriter, Operation *op,
                                          {"begin", b.integers(begin)},
                                          {"end", b.integers(end)},
                                          {"stride", b.integers(stride)}});
-  replace(rewriter, op,
-          b.reshape(b.transpose(part, swapped), shapeOf(op->getResult(0))));
+  substitute(rewriter, op,
+             b.reshape(b.transpose(part, swapped), shapeOf(op->getResult(0))));
   return success();
 }
 

@@ -17,6 +17,9 @@ namespace mil {
 mlir::Value emitFused(Builder &builder, const Arrangement &arrangement,
                       bool forCodegen);
 
+/// Beyond this a size is surely a mistake, and the program would be gigabytes.
+constexpr int64_t mostTiles = 1 << 14;
+
 /// The most that one tensor of scores holds along each axis; 0 is no limit.
 /// An axis with a limit must be static.
 struct TileSizes {

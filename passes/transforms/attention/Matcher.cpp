@@ -31,6 +31,25 @@ struct Term {
   SmallVector<std::pair<View, int>, 0> factors;
 };
 
+/// One walk over a tree of sums or of concats. Every op of a long chain starts
+/// its own, so a walk gives up among ops that many have passed before.
+class Walk {
+public:
+  explicit Walk(DenseMap<Operation *, int> &visits) : visits(visits) {}
+
+  /// Whether the walk may go on to `op`, which it must not have met.
+  bool enter(Operation *op) {
+    constexpr int manyVisits = 16, mostWornOps = 32;
+    wornOps += ++visits[op] > manyVisits;
+    return seen.insert(op).second && wornOps <= mostWornOps;
+  }
+
+private:
+  DenseMap<Operation *, int> &visits;
+  DenseSet<Operation *> seen;
+  int wornOps = 0;
+};
+
 class Matcher {
 public:
   Matcher(func::FuncOp function, bool mayCopyKeys)
@@ -47,14 +66,21 @@ private:
 
   Roles roles;
   bool mayCopyKeys;
+  mutable DenseMap<Operation *, int> visits;
 };
 
 } // namespace
 
+/// Bounds the layout ops in a row, and the factors on one term.
+constexpr size_t longestChain = 32;
+
 /// Follows a result through ops that keep all of its elements.
 static View pastLayoutOps(View view) {
-  while (isReshape(view.producer()) ||
-         isa_and_present<TransposeOp, IdentityOp>(view.producer())) {
+  for (size_t step = 0;
+       step < longestChain &&
+       (isReshape(view.producer()) ||
+        isa_and_present<TransposeOp, IdentityOp>(view.producer()));
+       ++step) {
     std::optional<View> next = stepBack(view);
     if (!next)
       break;
@@ -175,14 +201,14 @@ static bool sameElements(const View &a, const View &b) {
 std::optional<std::vector<Term>>
 Matcher::expandSum(Value result, std::vector<Operation *> &ops) const {
   std::vector<Term> terms, pending{{View::of(result), {}}};
-  DenseSet<Operation *> seen;
+  Walk walk(visits);
   while (!pending.empty()) {
     Term term = std::move(pending.back());
     pending.pop_back();
     term.result = pastLayoutOps(term.result);
     Operation *op = term.result.producer();
-    if (!roles.mayBe(term.result.source, Role::Result) ||
-        !seen.insert(op).second)
+    if (!roles.mayBe(term.result.source, Role::Result) || !walk.enter(op) ||
+        term.factors.size() > longestChain)
       return std::nullopt;
     ops.push_back(op);
     if (!isa<AddOp, MulOp, RealDivOp>(op)) {
@@ -240,7 +266,8 @@ std::optional<Attention> Matcher::matchTerms(ArrayRef<Term> terms) const {
     return std::nullopt;
   std::vector<Attention> tiles;
   for (const View &scores : softmax->scores) {
-    std::optional<Attention> tile = matchScores(scores, type, roles);
+    std::optional<Attention> tile =
+        matchScores(scores, type, softmax->scores.size() == 1, roles);
     if (!tile || (!tiles.empty() && !sameElements(tile->query, tiles[0].query)))
       return std::nullopt;
     tiles.push_back(std::move(*tile));
@@ -300,12 +327,11 @@ static std::optional<int64_t> concatAxis(ConcatOp op) {
 
 /// The operands of `op`, with those of nested concats on one axis in place.
 static std::optional<SmallVector<Value>>
-flattenConcat(ConcatOp op, std::vector<Operation *> &concats) {
+flattenConcat(ConcatOp op, Walk walk, std::vector<Operation *> &concats) {
   SmallVector<Value> leaves, pending{op};
-  DenseSet<Value> seen;
   while (!pending.empty()) {
     Value value = pending.pop_back_val();
-    if (!seen.insert(value).second)
+    if (!walk.enter(value.getDefiningOp()))
       return std::nullopt;
     auto inner = value.getDefiningOp<ConcatOp>();
     if (concatAxis(inner) == concatAxis(op)) {
@@ -323,8 +349,9 @@ std::optional<Attention> Matcher::matchConcat(ConcatOp op, int depth) const {
   constexpr int deepest = 4;
   std::optional<int64_t> axis = concatAxis(op);
   std::vector<Operation *> results;
-  auto leaves =
-      axis && depth <= deepest ? flattenConcat(op, results) : std::nullopt;
+  auto leaves = axis && depth <= deepest
+                    ? flattenConcat(op, Walk(visits), results)
+                    : std::nullopt;
   if (!leaves)
     return std::nullopt;
   std::vector<Attention> pieces;
@@ -392,7 +419,7 @@ bool rewriteAttentions(func::FuncOp function, bool mayCopyKeys,
     Verdict verdict = rewrite(builder, *attention);
     if (verdict.replacement) {
       orphanOperands(op);
-      replace(rewriter, op, verdict.replacement);
+      substitute(rewriter, op, verdict.replacement);
       changed = true;
       continue;
     }

@@ -33,7 +33,8 @@ static bool isMinusInfinity(Value value) {
 }
 
 /// Moves `scores` past an `add`, `sub` or `select`, and records its mask.
-static bool readMask(View &scores, Attention &attention, const Roles &roles) {
+static bool readMask(View &scores, Attention &attention, bool hasAllKeys,
+                     const Roles &roles) {
   Operation *op = scores.producer();
   Value inner, other;
   Mask mask;
@@ -61,8 +62,9 @@ static bool readMask(View &scores, Attention &attention, const Roles &roles) {
   std::optional<View> maskView = scores.onto(other), rest = scores.onto(inner);
   if (!maskView || !rest)
     return false;
-  // The softmax subtracts the maximum of each row anyway.
-  if (!isa<SubOp>(op) || !maskView->isBroadcast(scores.rank() - 1) ||
+  // The softmax subtracts the maximum of each row anyway, but not of each tile.
+  if (!isa<SubOp>(op) || !hasAllKeys ||
+      !maskView->isBroadcast(scores.rank() - 1) ||
       !isa_and_present<ReduceMaxOp>(origin(*maskView).producer())) {
     mask.view = std::move(*maskView);
     attention.masks.insert(attention.masks.begin(), std::move(mask));
@@ -95,7 +97,7 @@ static bool readProduct(const View &scores, const Product &product,
   return true;
 }
 
-std::optional<Attention> matchScores(View scores, Type type,
+std::optional<Attention> matchScores(View scores, Type type, bool hasAllKeys,
                                      const Roles &roles) {
   Attention attention;
   for (int step = 0; step < longestChain; ++step) {
@@ -114,7 +116,7 @@ std::optional<Attention> matchScores(View scores, Type type,
         return std::nullopt;
       scores = std::move(*rest);
       attention.scale *= scaling->second;
-    } else if (!readMask(scores, attention, roles)) {
+    } else if (!readMask(scores, attention, hasAllKeys, roles)) {
       return std::nullopt;
     }
   }

@@ -14,8 +14,9 @@ View originPastCasts(View view, mlir::Type type);
 
 /// Reads a view of shape [rows..., keys] as scaled and masked products. Fills
 /// in the query, key, masks, scale, layout and tiling. `type` is the result's.
+/// `hasAllKeys` is false for one of several tiles of keys.
 std::optional<Attention> matchScores(View scores, mlir::Type type,
-                                     const Roles &roles);
+                                     bool hasAllKeys, const Roles &roles);
 
 } // namespace mil
 

@@ -18,8 +18,6 @@ namespace mil {
 
 namespace {
 
-/// Beyond this a size is surely a mistake, and the program would be gigabytes.
-constexpr int64_t mostTiles = 1 << 14;
 /// Fewer queries than this make poor products, so keys are tiled first.
 constexpr int64_t fewestQueries = 64;
 /// The sum of a row of weights, before it is normalised, can reach its length.

@@ -21,10 +21,12 @@ struct Match {
   std::function<Value(Builder &, RewriterBase &)> emit;
 };
 
-/// The axes of a reduction.
+/// The axes of a reduction; none if they are not known.
 struct Reduction {
   template <typename Op>
   static Reduction of(Op op) {
+    if (!hasKnownParameters(op))
+      return {};
     return {sortedAxes(op.getAxesValue(), rankOf(op.getX())),
             op.getKeepDimsValue() == true};
   }
@@ -320,7 +322,7 @@ Changes applySafeForms(func::FuncOp function, const Hazards &hazards) {
     changes.emplace_back(match.repair, match.root);
     rewriter.setInsertionPoint(match.root);
     Builder builder(rewriter, match.root->getLoc());
-    replace(rewriter, match.root, match.emit(builder, rewriter));
+    substitute(rewriter, match.root, match.emit(builder, rewriter));
   }
   if (!changes.empty())
     removeDeadOps(function);

@@ -4,6 +4,7 @@
 
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/transforms/views/Materialize.h"
 #include "passes/transforms/views/Trace.h"
 
 using namespace mlir;
@@ -21,6 +22,11 @@ bool sameOrder(Value value, ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
   ArrayRef<int64_t> shape = shapeOf(value);
   auto counts = [&](int64_t axis) { return shape[axis] != 1; };
   return llvm::filter_to_vector(a, counts) == llvm::filter_to_vector(b, counts);
+}
+
+bool canRearrange(Value value) {
+  int64_t elements = productOf(llvm::filter_to_vector(shapeOf(value), isKnown));
+  return rankOf(value) <= largestRank && elements > 0 && elements <= INT32_MAX;
 }
 
 Transposed stripTransposes(Value value) {

@@ -18,6 +18,9 @@ Layout swapLastTwo(Layout layout);
 bool sameOrder(mlir::Value value, llvm::ArrayRef<int64_t> a,
                llvm::ArrayRef<int64_t> b);
 
+/// Whether a `reshape` can spell any grouping of the value's axes.
+bool canRearrange(mlir::Value value);
+
 /// A value as one that no transpose gives, in some layout.
 struct Transposed {
   mlir::Value base;

@@ -141,7 +141,7 @@ void Search::askUsers(Value base) {
 static bool isExpressible(Operation *op, const Relayout &plan) {
   auto canMove = [&](Value value) {
     return opsetAccepts<TransposeOp>(op, "x", elementTypeOf(value)) &&
-           !llvm::is_contained(shapeOf(value), 0);
+           canRearrange(value);
   };
   return canMove(op->getResult(0)) &&
          llvm::all_of(plan.operands,
@@ -217,7 +217,7 @@ static void apply(Operation *op, const Relayout &plan,
   for (Value result : plan.build(builder, operands))
     results.push_back(
         inLayout(builder, result, invertPermutationVector(plan.results)));
-  replace(rewriter, op, results);
+  substitute(rewriter, op, results);
 }
 
 LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,

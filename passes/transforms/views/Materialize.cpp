@@ -197,6 +197,8 @@ static Value cutBox(Builder &builder, Value x, const Box &box) {
                 separateAxes(box.shape.size()));
   if (!x || !box.cuts())
     return x;
+  if (*llvm::max_element(box.shape) > INT32_MAX)
+    return nullptr;
   Extents begin, end, stride;
   SmallVector<bool> toTheEnd;
   for (const SliceAxis &part : box.slice) {

@@ -1,8 +1,9 @@
 //===- Materialize.h - Writing views as ops -------------------------------===//
 //
 //
-// Each function gives null where MIL's limit on rank, or dynamic extents, leave
-// no way to write the result. It may have built some ops by then.
+// Each function gives null where MIL's limits on rank and on extents, or
+// dynamic extents, leave no way to write the result. It may have built some ops
+// by then.
 //
 //===----------------------------------------------------------------------===//
 

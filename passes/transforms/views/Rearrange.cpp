@@ -58,6 +58,8 @@ static Value regroup(Builder &builder, Value x, ArrayRef<int64_t> sizes,
   for (const Extents &group : to)
     shape.push_back(productOf(
         llvm::map_to_vector(group, [&](int64_t i) { return sizes[i]; })));
+  if (llvm::any_of(shape, [](int64_t extent) { return extent > INT32_MAX; }))
+    return nullptr;
   if (!to.empty() && !from.empty() && llvm::count(shape, dynamicExtent) <= 1)
     return builder.reshape(x, shape);
   if (withoutUnits(from) != withoutUnits(to))

@@ -328,6 +328,18 @@ def test_near_misses_keep_their_results(tmp_path):
     assert rewrite(g, tmp_path, MERGE).ops[FUSED] == 0
 
 
+def test_tiles_that_subtract_their_own_maximum_keep_their_results(tmp_path):
+    g = Graph()
+    q, weighted, sums = g.input(1, 3, 4), [], []
+    for _ in range(2):
+        scores = q.matmul(g.input(1, 4, 4), ty=True)
+        powers = ((scores - scores.reduce("reduce_max", 2)) * 0.5).exp()
+        weighted.append(powers.matmul(g.input(1, 4, 4)))
+        sums.append(powers.reduce("reduce_sum", 2))
+    g.output(total(weighted) / total(sums))
+    rewrite(g, tmp_path, "--mil-merge-attention")
+
+
 def overflow_hazards(g):
     q, k, v = heads(g)
     large = g.given(np.float16(np.sign(q.array) * 40000))

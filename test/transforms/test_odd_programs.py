@@ -1,0 +1,198 @@
+"""Valid programs that converters rarely write: loose types, odd sizes and unknown ops."""
+
+import numpy as np
+import pytest
+
+from support import Program, Type, optimize, run, tool
+from support.eager import Graph
+from support.models import op_counts
+
+
+def fp32(*shape):
+    return Type("fp32", shape)
+
+
+def fp16(*shape):
+    return Type("fp16", shape)
+
+
+def rewritten(folder, p, step):
+    return optimize(p.save(folder / "in.mlmodelc"), folder / "out.mlmodelc", f"--mil-{step}")
+
+
+def check(folder, p, step, expected, *flags):
+    outputs = run(rewritten(folder, p, step), p.inputs, *flags, engine="reference")
+    for value, wanted in expected:
+        assert outputs[value.name].shape == np.shape(wanted)
+        np.testing.assert_allclose(outputs[value.name], wanted, 1e-6)
+
+
+def there_and_back(p, x, declared):
+    middle = p.op("transpose", fp32(None, None), x=x, perm=[1, 0])
+    return p.op("transpose", declared, x=middle, perm=[1, 0])
+
+
+@pytest.mark.parametrize("step", ["fold-transposes", "channels-first"])
+def test_a_squeeze_sees_the_extents_that_were_declared(tmp_path, step):
+    p, x = Program(), np.float32([[1, 2, 3]])
+    fixed, flexible = p.input("fixed", x), p.input("flexible", x, [None, None])
+    kept = p.op("squeeze", fp32(None, 3), x=there_and_back(p, fixed, fp32(None, 3)))
+    dropped = p.op("squeeze", fp32(None), x=there_and_back(p, flexible, fp32(1, None)))
+    inner = p.op("relu", flexible, x=flexible)
+    sibling = p.op("squeeze", inner, x=inner)
+    p.output(kept, dropped, sibling, there_and_back(p, inner, fp32(1, 3)))
+    check(tmp_path, p, step, [(kept, x), (dropped, x[0]), (sibling, x)])
+
+
+@pytest.mark.parametrize("step", ["fix-ane", "stabilize-fp16"])
+def test_a_safe_form_keeps_the_rank_of_a_squeeze(tmp_path, step):
+    p, x = Program(), np.float16([[20, 30]])
+    y = p.op("squeeze", fp16(None, 2), x=p.op("softplus", fp16(None, 2), x=p.input("x", x)))
+    p.output(y)
+    check(tmp_path, p, step, [(y, x)])
+
+
+@pytest.mark.parametrize("step", ["fold-transposes", "fold-constants"])
+def test_what_a_branch_declares_stays_inside_it(tmp_path, step):
+    p, x = Program(), np.ones((2, 3), np.float32)
+    outer = p.op("relu", fp32(None, 3), x=p.input("x", x, [None, 3]))
+    as_it_is = p.block([], lambda: [outer])
+
+    def five_rows():
+        if step == "fold-transposes":
+            return [there_and_back(p, outer, fp32(5, 3))]
+        return p.ops("cond", [fp32(5, 3)], pred=True, blocks=[as_it_is] * 2)
+
+    blocks = [p.block([], five_rows), as_it_is]
+    (y,) = p.ops("cond", [outer], pred=p.input("is_five", False), blocks=blocks)
+    shape = p.op("shape", np.int32([2, 3]), x=outer)
+    p.output(y, shape)
+    check(tmp_path, p, step, [(y, x), (shape, [2, 3])])
+
+
+def test_transposes_of_rank_six(tmp_path):
+    g = Graph()
+    x = g.input(2, 1, 3, 1, 2, 2)
+    g.output(x.relu().transpose(1, 0, 2, 3, 4, 5))
+    g.output(x.transpose(2, 1, 0, 3, 4, 5), x.transpose(2, 0, 1, 3, 4, 5))
+    swapped = g.input(2, 3, 2, 3, 2, 4).transpose(1, 0, 2, 3, 4, 5)
+    g.output((swapped + g.input(2, 1, 1, 1, 1)).transpose(1, 0, 2, 3, 4, 5))
+    across = g.input(4, 3, 2).transpose(1, 2, 0).reshape(6, 1, 1, 1, 2, 2)
+    g.output(across.transpose(5, 1, 2, 3, 0, 4))
+    outputs = run(
+        rewritten(tmp_path, g.program, "fold-transposes"), g.program.inputs, engine="reference"
+    )
+    for name, expected in g.expected.items():
+        np.testing.assert_array_equal(outputs[name], expected)
+
+
+@pytest.mark.parametrize("step", ["optimize", "channels-first", "fix-ane", "raise-opset"])
+def test_huge_extents_give_a_small_valid_program(tmp_path, step):
+    p = Program("ios16")
+    square = p.input("square", fp16(65536, 65536))
+    lifted = p.op("expand_dims", fp16(1, 65536, 65536), x=square, axes=[0])
+    flat = p.op("reshape", fp16(1, 2**32), x=lifted, shape=[1, -1])
+    tail = p.op("slice_by_size", fp16(1, 2**32 - 1), x=flat, begin=[0, 1], size=[1, -1])
+    p.output(p.op("slice_by_size", fp16(1, 2**32 - 2), x=tail, begin=[0, 1], size=[1, -1]))
+    rows = p.input("rows", fp16(65536, 65536, 1, 1, 2))
+    p.output(p.op("linear", rows, x=rows, weight=np.eye(2, dtype=np.float16)))
+    row = p.input("row", fp16(1, 2**30))
+    p.output(p.op("mul", row, x=p.op("layer_norm", row, x=row, axes=[1]), y=np.float16(2)))
+    p.output(p.op("reduce_argmax", np.int32([0]), x=row))
+    heads = p.input("heads", fp16(1, 2**24, 2, 2))
+    weights = p.op("softmax", heads, x=p.op("matmul", heads, x=heads, y=heads))
+    p.output(p.op("matmul", heads, x=weights, y=heads))
+    images, roi = p.input("images", fp16(2**30, 1, 2, 2)), p.input("roi", fp16(1, 1, 4, 1, 1))
+    size = {"target_height": 1, "target_width": 1}
+    p.output(p.op("crop_resize", fp16(1, 2**30, 1, 1, 1), x=images, roi=roi, **size))
+    assert (rewritten(tmp_path, p, step) / "model.mil").stat().st_size < 20_000
+
+
+def test_a_crop_of_many_images_is_raised(tmp_path):
+    p, x = Program("ios16"), np.arange(1025, dtype=np.float32).reshape(-1, 1, 1, 1)
+    roi = p.input("roi", np.zeros((1, 1, 4, 1, 1), np.float32))
+    y = p.op("crop_resize", x[None], x=p.input("x", x), roi=roi, target_height=1, target_width=1,
+             sampling_mode="ALIGN_CORNERS")  # fmt: skip
+    p.output(y)
+    check(tmp_path, p, "raise-opset", [(y, x[None])])
+
+
+def test_a_linear_of_no_features(tmp_path):
+    p = Program("ios16")
+    x, weight = p.input("x", fp32(2, 2, 2, 2, 0)), p.op("fill", fp32(3, 0), shape=[3, 0])
+    p.output(p.op("linear", fp32(2, 2, 2, 2, 3), x=x, weight=weight))
+    assert op_counts(rewritten(tmp_path, p, "fix-ane"))["linear"] == 1
+
+
+def test_a_product_of_constants_keeps_its_type(tmp_path):
+    p, x, w = Program(), np.ones((4, 2), np.float32), np.ones((3, 2), np.float16)
+    y = p.op("matmul", fp16(4, 3), x=x, y=w, transpose_y=True)
+    p.output(y)
+    check(tmp_path, p, "channels-first", [(y, x @ w.T)])
+
+
+def with_unknown_parameters():
+    p = Program("ios16")
+    x, indices = p.input("x", fp16(1, 5, 3)), p.input("indices", Type("int32", (2,)))
+    x = p.op("linear", x, x=x, weight=np.eye(3, dtype=np.float16))
+    axis, axes = p.op("mystery", 0, name="axis"), p.op("mystery", [0], name="axes")
+    p.output(
+        p.op("reduce_log_sum_exp", fp16(1, 5, 1), x=x, axes=axes, keep_dims=True),
+        p.op("softmax", x, x=x, axis=axis),
+        p.op("one_hot", Type("int32", (2, 4)), indices=indices, one_hot_vector_size=4, axis=axis),
+        p.op("band_part", x, x=x, lower=axis),
+        p.op("gather", fp16(1, 2, 3), x=x, indices=indices, axis=axis),
+    )
+    return p
+
+
+@pytest.mark.parametrize("step", ["prepare-ane", "stabilize-fp16", "optimize"])
+def test_ops_with_unknown_parameters_stay(tmp_path, step):
+    text = (rewritten(tmp_path, with_unknown_parameters(), step) / "model.mil").read_text()
+    for op in "reduce_log_sum_exp(axes", "softmax(axis", "one_hot(axis":
+        assert f"{op} = {op[-4:]}," in text
+    assert "band_part(lower = axis," in text
+
+
+def test_indices_along_an_unknown_axis_are_not_wrapped(tmp_path):
+    model = with_unknown_parameters().save(tmp_path / "in.mlmodelc")
+    assert "the axis is not known" in tool("mil-opt", model, "--mil-raise-opset", status=1).stderr
+
+
+def test_a_compressed_parameter_is_not_taken_for_its_default(tmp_path):
+    p = Program("ios16")
+    source = {"source_val": np.float16(7), "output_dtype": "fp32"}
+    (seven,) = p.ops("constexpr_cast", [fp32()], attributes=source)
+    indices = p.input("indices", [0, 1])
+    y = p.op(
+        "one_hot", fp32(2, 2), indices=indices, one_hot_vector_size=2, on_value=seven, off_value=0.0
+    )
+    p.output(y)
+    check(tmp_path, p, "fix-ane", [(y, 7 * np.eye(2))])
+
+
+def test_a_weight_from_an_unknown_op_stays_in_fp32(tmp_path):
+    p = Program()
+    weight = p.op("constexpr_mystery", fp32(4, 3))
+    p.output(p.op("linear", fp32(2, 4), x=p.input("x", fp32(2, 3)), weight=weight))
+    assert "cast" not in op_counts(rewritten(tmp_path, p, "cast-fp16"))
+
+
+def test_casting_to_fp16_keeps_integers_and_lengths(tmp_path):
+    p, x = Program(), np.float32([[2049, 3001]])
+    given = p.input("x", x)
+    moved = p.op("transpose", x.T, x=given, perm=[1, 0])
+    sums = p.op("cast", x.T.astype(np.int32), x=p.op("cumsum", x.T, x=moved), dtype="int32")
+    end = p.op("reduce_min", fp32(), x=given)
+    steps = p.op("range_1d", fp32(None), start=0.0, end=end, step=1.0)
+    zeros = p.op("fill_like", x, ref_tensor=given)
+    p.output(sums, steps, zeros)
+    expected = [(sums, [[2049], [5050]]), (steps, np.arange(2049)), (zeros, 0 * x)]
+    check(tmp_path, p, "cast-fp16", expected, "--precision=fp16")
+
+
+def test_a_spelled_epsilon_is_the_default_of_its_type(tmp_path):
+    p, x = Program(), np.float16([0, 1])
+    y = p.op("log", x, x=p.input("x", x))
+    p.output(y)
+    check(tmp_path, p, "fix-ane", [(y, [-np.inf, 0])])
