@@ -22,6 +22,7 @@ namespace mil {
 #define GEN_PASS_DECL_FOLDCONSTANTSPASS
 #define GEN_PASS_DEF_FOLDCONSTANTSPASS
 #include "passes/transforms/FoldConstants.h.inc"
+#include "llvm/ADT/SetVector.h"
 
 namespace {
 
@@ -89,10 +90,11 @@ public:
     do {
       changed = false;
       removeDeadOps(root);
-      findReplaceableWeights();
-      WalkResult walk = root->walk<WalkOrder::PreOrder>(
-          [&](Operation *op) { return visit(op); });
-      if (walk.wasInterrupted())
+      std::vector<Operation *> ops;
+      root->walk([&](Operation *op) { ops.push_back(op); });
+      shares.clear();
+      findReplaceableWeights(ops);
+      if (sweep(*root).wasInterrupted() || failed(followNewConstants()))
         return failure();
     } while (changed);
     root->walk(updateResultTypes);
@@ -100,6 +102,33 @@ public:
   }
 
 private:
+  struct Share {
+    /// The weight's size less that of what would replace it.
+    double spareBytes = -1;
+    size_t readers = 0;
+  };
+
+  template <typename Scope>
+  WalkResult sweep(Scope &scope) {
+    return scope.template walk<WalkOrder::PreOrder>(
+        [&](Operation *op) { return visit(op); });
+  }
+
+  /// Folds what waited for the weights just made, so that a chain of ops on a
+  /// weight does not cost a sweep for each.
+  LogicalResult followNewConstants() {
+    while (!newConstants.empty()) {
+      SetVector<Operation *> users;
+      for (Value constant : std::exchange(newConstants, {}))
+        users.insert_range(constant.getUsers());
+      findReplaceableWeights(users.getArrayRef());
+      for (Operation *user : users)
+        if (isFoldable(user) && visit(user).wasInterrupted())
+          return failure();
+    }
+    return success();
+  }
+
   bool isLarge(Value value) const {
     return isDense(value) && isStaticNumbers(value.getType()) &&
            static_cast<double>(byteSizeOf(value)) > maxGrowth;
@@ -116,23 +145,29 @@ private:
   }
 
   /// A weight is replaceable if all its users fold, and its share of their
-  /// results is no larger than itself.
-  void findReplaceableWeights() {
-    spareBytes.clear();
+  /// results is no larger than itself. Judges those that only `ops` read.
+  void findReplaceableWeights(ArrayRef<Operation *> ops) {
+    DenseMap<Attribute, Share> found;
     DenseSet<Attribute> counted;
-    root->walk([&](Operation *op) {
+    for (Operation *op : ops) {
       llvm::SmallDenseMap<Attribute, double> weights = weightsReadBy(op);
       if (weights.empty())
-        return;
+        continue;
       double added = INFINITY;
       // Equal ops in several functions give one new weight.
       if (isFoldable(op))
         added = counted.insert(constantKey(op)).second ? resultBytes(op) : 0;
       double read = llvm::sum_of(llvm::make_second_range(weights), 0.0);
-      for (auto [weight, bytes] : weights)
-        spareBytes.try_emplace(weight, bytes + maxGrowth).first->second -=
-            added * bytes / read;
-    });
+      for (auto [weight, bytes] : weights) {
+        Share &share =
+            found.try_emplace(weight, Share{bytes + maxGrowth}).first->second;
+        share.spareBytes -= added * bytes / read;
+        ++share.readers;
+      }
+    }
+    for (auto [weight, share] : found)
+      if (share.readers >= shares[weight].readers)
+        shares[weight] = share;
   }
 
   bool keepsSize(Operation *op) const {
@@ -140,10 +175,10 @@ private:
       return true;
     llvm::SmallDenseMap<Attribute, double> weights = weightsReadBy(op);
     double read = llvm::sum_of(llvm::make_second_range(weights), 0.0);
-    // A weight that this sweep made waits for the next.
+    // A new weight waits until all functions have had their turn to make it.
     return resultBytes(op) <= read + maxGrowth &&
            llvm::all_of(llvm::make_first_range(weights), [&](Attribute weight) {
-             return spareBytes.lookup_or(weight, -1) >= 0;
+             return shares.lookup(weight).spareBytes >= 0;
            });
   }
 
@@ -206,16 +241,20 @@ private:
       constants.push_back(*constant);
     }
     replace(rewriter, op, constants);
+    llvm::append_range(newConstants, constants);
     changed = true;
     return WalkResult::skip();
   }
 
   WalkResult inlineBranch(Operation *op, Block &branch) {
+    // Its results may decide the next `cond`.
+    if (sweep(branch).wasInterrupted())
+      return WalkResult::interrupt();
     Operation *yield = branch.getTerminator();
     SmallVector<Value> results = yield->getOperands();
     rewriter.eraseOp(yield);
     rewriter.inlineBlockBefore(&branch, op);
-    replace(rewriter, op, results);
+    substitute(rewriter, op, results);
     changed = true;
     return WalkResult::skip();
   }
@@ -223,8 +262,9 @@ private:
   Operation *root;
   double maxGrowth;
   IRRewriter rewriter;
-  /// For each large constant, its size less that of what would replace it.
-  DenseMap<Attribute, double> spareBytes;
+  /// For each large constant.
+  DenseMap<Attribute, Share> shares;
+  std::vector<Value> newConstants;
   bool changed = false;
 };
 

@@ -268,7 +268,8 @@ Tensor changeWeight(const Tensor &weight, const WeightChange &change) {
 /// Drops the name of a value that no longer holds what the name stood for.
 void forgetName(Operation *op) { op->setLoc(sourceLoc(op->getLoc())); }
 
-LogicalResult carryOut(const Fold &fold, TypedAttr weight) {
+/// Gives the product as it then is.
+FailureOr<Operation *> carryOut(const Fold &fold, TypedAttr weight) {
   Operation *product = fold.product;
   IRRewriter rewriter(product);
   Builder build(rewriter, product->getLoc());
@@ -282,11 +283,11 @@ LogicalResult carryOut(const Fold &fold, TypedAttr weight) {
         {{"x", product->getOperand(0)}, {"weight", product->getOperand(1)}},
         product->getResultTypes());
     replace(rewriter, product, linear->getResults());
-    return success();
+    return linear.getOperation();
   }
   if (fold.absorbed == dataOf(product).get().getDefiningOp()) {
     rewriter.replaceOp(fold.absorbed, scaledBy(fold.absorbed));
-    return success();
+    return product;
   }
 
   Value y = product->getResult(0);
@@ -294,21 +295,26 @@ LogicalResult carryOut(const Fold &fold, TypedAttr weight) {
     forgetName(y.getDefiningOp());
   forgetName(y.getDefiningOp());
   replace(rewriter, fold.absorbed, y);
-  if (fold.bias) {
-    FailureOr<Value> bias = build.constant(fold.bias);
-    if (failed(bias))
-      return failure();
-    replace(
-        rewriter, product,
-        build.recreate(product, {{"bias", *bias}}, product->getResultTypes())
-            ->getResults());
-  }
-  return success();
+  if (!fold.bias)
+    return product;
+  FailureOr<Value> bias = build.constant(fold.bias);
+  if (failed(bias))
+    return failure();
+  Operation *biased =
+      build.recreate(product, {{"bias", *bias}}, product->getResultTypes());
+  replace(rewriter, product, biased->getResults());
+  return biased;
 }
 
-/// Carries out folds that all make the same change to one weight, or none.
-/// Returns whether it did.
-FailureOr<bool> carryOutTogether(ArrayRef<Fold> folds) {
+using Products = std::vector<Operation *>;
+using Planner = FailureOr<Fold> (*)(Operation *);
+/// For each constant's value, its uses in all functions.
+using UseCounts = DenseMap<Attribute, size_t>;
+
+/// Carries out folds that all make the same change to one weight, or none. Adds
+/// the products to `folded` if it did.
+LogicalResult carryOutTogether(ArrayRef<Fold> folds, UseCounts &uses,
+                               Products &folded) {
   TypedAttr changed;
   if (OpOperand *operand = folds.front().weight) {
     auto op = operand->get().getDefiningOp<ConstOp>();
@@ -318,78 +324,91 @@ FailureOr<bool> carryOutTogether(ArrayRef<Fold> folds) {
     Tensor after = changeWeight(*before, folds.front().change);
     weightsOf(op.getContext()).release(*before);
     if (!after)
-      return false;
+      return success();
     FailureOr<TypedAttr> stored = storeTensor(op.getLoc(), after);
     if (failed(stored))
       return failure();
     changed = *stored;
+    uses[op.getVal()] -= folds.size();
+    uses[changed] += folds.size();
   }
-  for (const Fold &fold : folds)
-    if (failed(carryOut(fold, changed)))
+  for (const Fold &fold : folds) {
+    FailureOr<Operation *> product = carryOut(fold, changed);
+    if (failed(product))
       return failure();
-  return true;
+    folded.push_back(*product);
+  }
+  return success();
 }
 
-/// Plans a fold for each product. Returns whether any was carried out.
-FailureOr<bool> foldOnce(ModuleOp program,
-                         FailureOr<Fold> (*plan)(Operation *)) {
+/// Plans a fold for each product. Gives those whose fold was carried out.
+FailureOr<Products> foldOnce(const Products &products, Planner plan,
+                             UseCounts &uses) {
   SmallVector<SmallVector<Fold, 1>> groups;
   llvm::MapVector<Attribute, SmallVector<Fold, 1>> byWeight;
-  WalkResult planned = program.walk([&](Operation *op) -> WalkResult {
-    if (!isa<LinearOp, ConvOp, ConvTransposeOp, MatmulOp>(op))
-      return success();
-    FailureOr<Fold> fold = plan(op);
-    if (failed(fold) || !fold->product)
-      return LogicalResult(fold);
+  for (Operation *product : products) {
+    FailureOr<Fold> fold = plan(product);
+    if (failed(fold))
+      return failure();
     if (fold->weight && byteSizeOf(fold->weight->get()) > smallConstantBytes)
       byWeight[fold->weight->get().getDefiningOp<ConstOp>().getVal()].push_back(
           *fold);
-    else
+    else if (fold->product)
       groups.push_back({*fold});
-    return success();
-  });
-  if (planned.wasInterrupted())
-    return failure();
+  }
 
-  DenseMap<Attribute, size_t> uses;
-  if (!byWeight.empty())
-    program.walk([&](ConstOp op) {
-      if (byWeight.contains(op.getVal()))
-        uses[op.getVal()] += op.getResult().getNumUses();
-    });
   for (auto &[weight, folds] : byWeight)
     if (folds.size() == uses[weight] &&
         llvm::all_equal(llvm::map_range(
             folds, [](const Fold &fold) { return fold.change; })))
       groups.push_back(std::move(folds));
 
-  bool changed = false;
-  for (ArrayRef<Fold> folds : groups) {
-    FailureOr<bool> done = carryOutTogether(folds);
-    if (failed(done))
+  Products folded;
+  for (ArrayRef<Fold> folds : groups)
+    if (failed(carryOutTogether(folds, uses, folded)))
       return failure();
-    changed |= *done;
-  }
-  return changed;
+  return folded;
 }
 
-/// Moves a `pad` of the spatial axes with zeros into the convolution.
-bool foldPad(ConvOp conv) {
+/// Applies one kind of fold until no product takes another. Only a product that
+/// just took one is asked again. Returns whether any did.
+FailureOr<bool> foldAll(ModuleOp program, Planner plan) {
+  Products products;
+  UseCounts uses;
+  program.walk([&](Operation *op) {
+    if (auto constant = dyn_cast<ConstOp>(op))
+      uses[constant.getVal()] += constant.getResult().getNumUses();
+    else if (isa<LinearOp, ConvOp, ConvTransposeOp, MatmulOp>(op))
+      products.push_back(op);
+  });
+  for (bool changed = false;; changed = true) {
+    FailureOr<Products> folded = foldOnce(products, plan, uses);
+    if (failed(folded))
+      return failure();
+    if (folded->empty())
+      return changed;
+    products = std::move(*folded);
+  }
+}
+
+/// Moves a `pad` of the spatial axes with zeros into the convolution. Gives the
+/// new convolution, or null.
+ConvOp foldPad(ConvOp conv) {
   auto pad = conv.getX().getDefiningOp<PadOp>();
   std::optional<StringRef> kind = conv.getPadTypeValue();
   if (!pad || pad.getModeValue() != "constant" ||
       pad.getConstantValValue() != 0 || (kind != "valid" && kind != "custom"))
-    return false;
+    return nullptr;
   size_t count = 2 * (rankOf(conv.getX()) - 2);
   std::optional<SmallVector<int64_t>> added = matchInts(pad.getPad());
   std::optional<SmallVector<int64_t>> total = kind == "custom" && conv.getPad()
                                                   ? matchInts(conv.getPad())
                                                   : SmallVector<int64_t>(count);
   if (!added || !total || total->size() != count)
-    return false;
+    return nullptr;
   for (auto [index, amount] : llvm::enumerate(llvm::reverse(*added))) {
     if (amount < 0 || (index >= count && amount != 0))
-      return false;
+      return nullptr;
     if (index < count)
       (*total)[count - 1 - index] += amount;
   }
@@ -401,7 +420,7 @@ bool foldPad(ConvOp conv) {
                                       {"pad", build.integers(*total)}},
                                      conv.getType());
   replace(rewriter, conv, padded->getResults());
-  return true;
+  return cast<ConvOp>(padded);
 }
 
 struct FoldIntoProductsPass
@@ -419,10 +438,13 @@ LogicalResult foldIntoProducts(ModuleOp program) {
     // A dead user would make a value look shared.
     removeDeadOps(program);
     changed = false;
-    program.walk([&](ConvOp conv) { changed |= foldPad(conv); });
+    program.walk([&](ConvOp conv) {
+      while ((conv = foldPad(conv)))
+        changed = true;
+    });
     // An op between two products goes into the first if it can.
     for (auto *plan : {planLinear, planResult, planOperand}) {
-      FailureOr<bool> folded = changed ? true : foldOnce(program, plan);
+      FailureOr<bool> folded = changed ? true : foldAll(program, plan);
       if (failed(folded))
         return failure();
       changed = *folded;
