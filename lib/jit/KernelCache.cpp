@@ -30,7 +30,10 @@ static std::string buildIdentity() {
                              time.time_since_epoch().count());
 }
 
-static std::string checksumOf(std::string_view name, std::string_view object) {
+/// Covers the entry's name and its folder's, so that it is valid nowhere else.
+static std::string checksumOf(const fs::path &entry, std::string_view object) {
+  std::string name =
+      (entry.parent_path().filename() / entry.filename()).string();
   return fmt::format("{:016x}",
                      llvm::xxh3_64bits(object) ^ llvm::xxh3_64bits(name));
 }
@@ -51,7 +54,9 @@ KernelCache::KernelCache(const codegen::Target &target) {
 }
 
 std::optional<std::string> KernelCache::find(std::string_view name) const {
-  if (folder.empty())
+  // Reading a pipe or a device might never end.
+  std::error_code ignored;
+  if (folder.empty() || !fs::is_regular_file(folder / name, ignored))
     return std::nullopt;
   auto file = llvm::MemoryBuffer::getFile(
       (folder / name).string(), /*IsText=*/false,
@@ -59,8 +64,9 @@ std::optional<std::string> KernelCache::find(std::string_view name) const {
   if (!file)
     return std::nullopt;
   auto [checksum, object] = (*file)->getBuffer().split('\n');
-  return checksum == checksumOf(name, object) ? std::optional(object.str())
-                                              : std::nullopt;
+  return checksum == checksumOf(folder / name, object)
+             ? std::optional(object.str())
+             : std::nullopt;
 }
 
 void KernelCache::add(std::string_view name, std::string_view object) const {
@@ -70,7 +76,7 @@ void KernelCache::add(std::string_view name, std::string_view object) const {
   fs::create_directories(folder, ignored);
   llvm::consumeError(llvm::writeToOutput(
       (folder / name).string(), [&](llvm::raw_ostream &stream) {
-        stream << checksumOf(name, object) << '\n' << object;
+        stream << checksumOf(folder / name, object) << '\n' << object;
         stream.flush();
         // An error that is left set would end the process when the stream
         // closes.

@@ -1,0 +1,111 @@
+"""Whatever the cache of kernels holds, a run gives the right result."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from support import Program, Type, run
+from support.eager import softmax
+
+
+class Cache:
+    """An empty cache, and a model of several kernels to fill it."""
+
+    def __init__(self, tmp_path):
+        self.folder = tmp_path / "cache"
+        p = Program()
+        flexible = Type("fp32", (None, 8))
+        p.output(p.op("softmax", flexible, "y", x=p.input("x", flexible)))
+        self.model = p.save(tmp_path / "m.mlmodelc")
+
+    def run(self, *flags, rows=3):
+        x = np.random.default_rng(0).standard_normal((rows, 8), np.float32)
+        np.testing.assert_allclose(run(self.model, {"x": x}, *flags)["y"], softmax(x), rtol=1e-5)
+
+    def entries(self):
+        return {f: f.read_bytes() for f in sorted(self.folder.rglob("*")) if f.is_file()}
+
+    def fill(self):
+        self.run()
+        assert len(self.entries()) > 1
+        return self.entries()
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    cache = Cache(tmp_path)
+    monkeypatch.setenv("MIL_CACHE_DIR", str(cache.folder))
+    return cache
+
+
+def test_a_new_length_compiles_nothing(cache):
+    times = {file: file.stat().st_mtime_ns for file in cache.fill()}
+    cache.run(rows=500)
+    assert {file: file.stat().st_mtime_ns for file in cache.entries()} == times
+
+
+DAMAGE = {
+    "empty": lambda file, _: file.touch(),
+    "cut short": lambda file, content: file.write_bytes(content[: len(content) // 2]),
+    "changed": lambda file, content: file.write_bytes(content[:-9] + b"?" * 9),
+    "pipe": lambda file, _: os.mkfifo(file),
+    "broken link": lambda file, _: file.symlink_to("absent"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_rebuilt(cache, damage):
+    sound = cache.fill()
+    for file, content in sound.items():
+        file.unlink()
+        DAMAGE[damage](file, content)
+    assert cache.fill() == sound
+
+
+def test_the_entry_of_another_kernel_is_rebuilt(cache):
+    sound = cache.fill()
+    files = list(sound)
+    for file, other in zip(files, [*files[1:], files[0]], strict=True):
+        file.write_bytes(sound[other])
+    assert cache.fill() == sound
+
+
+def test_the_entry_of_another_cpu_or_build_is_rebuilt(cache):
+    """Each CPU and build has its folder, and these two CPUs give their kernels the same names."""
+    cache.run("--cpu=x86-64-v2")
+    stale = {file.name: content for file, content in cache.entries().items()}
+    shutil.rmtree(cache.folder)
+    cache.run("--cpu=x86-64")
+    sound = cache.entries()
+    for file in sound:
+        assert stale[file.name] != sound[file]
+        file.write_bytes(stale[file.name])
+    cache.run("--cpu=x86-64")
+    assert cache.entries() == sound
+
+
+@pytest.mark.parametrize("level", ["cache", "target", "entry"])
+def test_a_cache_that_cannot_be_written_is_left_alone(cache, level):
+    """Permissions would not stop root, so a file stands for a folder, or the reverse."""
+    entry = next(iter(cache.fill()))
+    if level == "entry":
+        entry.unlink()
+        (entry / "folder").mkdir(parents=True)
+    else:
+        folder = cache.folder if level == "cache" else entry.parent
+        shutil.rmtree(folder)
+        folder.write_text("not a folder")
+    before = cache.entries()
+    cache.run()
+    assert cache.entries() == before
+
+
+def test_processes_fill_one_cache_at_once(cache):
+    alone = cache.fill()
+    shutil.rmtree(cache.folder)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: cache.run(), range(6)))
+    assert cache.entries() == alone
