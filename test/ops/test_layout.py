@@ -269,3 +269,16 @@ def test_scatters(c):
     c.add("scatter", expected, data=x, indices=wild, updates=updates)
     c.add("scatter_nd", expected, data=x, indices=wild[:, None], updates=updates)
     c.add("scatter_along_axis", expected[:, 0], data=x[:, 0], indices=wild, updates=updates[:, 0])
+
+
+@op_test()
+def test_slice_bounds_are_clamped(c):
+    x = c.floats(7)
+    for begin, end in (-(2**31), 2), (5, 2**31 - 1), (-9, -5), (-2, 9):
+        bounds = {"begin": np.array([begin]), "end": np.array([end])}
+        update, expected = c.floats(2), x.copy()
+        expected[begin:end] = update
+        c.add("slice_update", expected, x=x, update=update, **bounds)
+        c.add("slice_by_index", x[begin:end], x=x, **bounds)
+        bounds = {"begin": bounds["end"], "end": bounds["begin"], "stride": [-2]}
+        c.add("slice_by_index", x[end:begin:-2], x=x, **bounds)

@@ -95,3 +95,16 @@ def test_unknown_op_is_named(tmp_path, engine):
     p = Program()
     p.output(p.op("from_the_future", X, name="bad", x=p.input("x", X)))
     assert "from_the_future 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
+@pytest.mark.parametrize("position", [3, 2**31 - 2, -(2**31)])
+def test_an_update_outside_a_state_is_refused(tmp_path, engine, position):
+    p = Program()
+    cache = X.astype(np.float16)
+    state = p.state("cache", cache)
+    bounds = {"begin": p.input("begin", [position, 0]), "end": p.input("end", [position + 1, 4])}
+    old = p.op("read_state", cache, input=state)
+    new = p.op("slice_update", cache, name="bad", x=old, update=cache[:1], **bounds)
+    p.ops("write_state", [], input=state, data=new)
+    p.output(new)
+    assert "slice_update 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
