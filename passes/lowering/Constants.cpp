@@ -15,8 +15,6 @@ namespace mil::lowering {
 /// Above this many elements a constant is a resource, which is not copied into
 /// the context and is printed at the end of the file.
 constexpr int64_t maxInlineElements = 256;
-/// Shapes, slice bounds and the like have no more elements than this.
-constexpr int64_t maxHostElements = 16;
 
 /// The elements of `tensor` as a constant of the signless `type`.
 static TypedAttr toConstant(Tensor tensor, RankedTensorType type,
@@ -117,6 +115,8 @@ Array Lowerer::lowerConstant(Value value) {
   }
 
   Array array = adopt(result, type);
+  if (dense && dense.isSplat())
+    checkSize(array, value);
   // A compressed weight may be decoded into more precision than its type has.
   array.rounded = static_cast<bool>(op);
   if (dense && fitsHost(type) && dense.size() <= maxHostElements)

@@ -9,6 +9,7 @@
 #include "passes/lowering/Lowerer.h"
 
 #include "dialect/Names.h"
+#include "lib/support/Limits.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -179,6 +180,30 @@ void Lowerer::checkParameters(Operation *op) {
   }
 }
 
+/// Most values never reach memory, so allocation alone would not stop a tiny
+/// program from looping over a vast one. An extent of 0 counts as 1, since the
+/// loops around it would still run.
+void Lowerer::checkSize(const Array &x, Value declared) {
+  if (!options.keepForCodegen || hasFailed())
+    return;
+  int64_t room =
+      limits().allocationBytes / ((x.type.getIntOrFloatBitWidth() + 7) / 8);
+  Scalar flexible = 1;
+  for (Scalar extent : x.shape) {
+    if (extent.known())
+      room /= std::max<int64_t>(*extent.known(), 1);
+    else
+      flexible = flexible * max(extent, 1);
+  }
+  Scalar fits = room > 0 ? flexible <= room : false;
+  if (fits.known() ? !*fits.known()
+                   : checkedSizes.insert(fits.getValue()).second)
+    require(fits,
+            "the extents of {} pass the limit of {} bytes; --max-allocation "
+            "raises it",
+            describe(declared), limits().allocationBytes);
+}
+
 void Lowerer::lowerOp(Operation *op) {
   if (isa<ConstOp>(op) || op->hasTrait<Constexpr>())
     return;
@@ -190,12 +215,15 @@ void Lowerer::lowerOp(Operation *op) {
   if (hasFailed())
     return;
   Arrays results = (*rule)(*this, op);
-  for (auto [result, array] : llvm::zip(op->getResults(), results))
-    if (array && !hasFailed())
-      arrays[result] = isa<RankedTensorType>(result.getType()) &&
-                               !isa<StringType>(elementTypeOf(result))
-                           ? conform(array, result)
-                           : array;
+  for (auto [result, array] : llvm::zip(op->getResults(), results)) {
+    if (!array || hasFailed())
+      continue;
+    if (isa<RankedTensorType>(result.getType()) &&
+        !isa<StringType>(elementTypeOf(result)))
+      array = conform(array, result);
+    checkSize(array, result);
+    arrays[result] = array;
+  }
 }
 
 Arrays Lowerer::lowerBlock(Block &block, ArrayRef<Array> arguments) {
@@ -246,6 +274,7 @@ LogicalResult Lowerer::run() {
         adopt(entry->addArgument(storedType(argument), argument.getLoc()),
               arrayTypeOf(argument).getElementType());
     array.rounded = true;
+    checkSize(array, argument);
     if (isa<StateType>(argument.getType()))
       aliasState(argument, &stateValues.emplace_back(std::exchange(array, {})));
     arguments.push_back(array);

@@ -48,6 +48,9 @@ public:
   /// The extents of that type, with a run-time 0 for each dynamic one.
   Scalars placeholderShape(mlir::Value value);
 
+  /// Whether the `make_list` that a list comes from lets it grow.
+  bool mayGrow(mlir::Value list);
+
   /// The variable that holds a state's current value.
   Array *stateOf(mlir::Value state) { return states.lookup(state); }
   void aliasState(mlir::Value state, Array *variable) {
@@ -57,6 +60,7 @@ public:
 private:
   void lowerOp(mlir::Operation *op);
   void checkParameters(mlir::Operation *op);
+  void checkSize(const Array &x, mlir::Value declared);
   Array lowerConstant(mlir::Value value);
   mlir::Value keepWeight(mlir::Value value);
 
@@ -64,6 +68,9 @@ private:
   const LoweringOptions &options;
   llvm::DenseMap<mlir::Value, Array> arrays;
   llvm::DenseMap<mlir::Value, Array *> states;
+  llvm::DenseMap<mlir::Value, bool> growingLists;
+  /// The conditions that `checkSize` has required. Most values share one.
+  llvm::DenseSet<mlir::Value> checkedSizes;
   /// Constants, made on first use, which end up at the start of the function.
   mlir::Block constants;
   mlir::IRMapping keptWeights;

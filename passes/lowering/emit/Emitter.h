@@ -16,6 +16,9 @@
 
 namespace mil::lowering {
 
+/// Shapes, slice bounds and the like have no more elements than this.
+constexpr int64_t maxHostElements = 16;
+
 /// A lowered tensor, with what is known of it beyond its type.
 struct Array {
   mlir::Value value;
@@ -163,6 +166,8 @@ public:
   Array withShape(const Array &x, llvm::ArrayRef<Scalar> shape);
   /// The value of `x` under a type with the same or fewer static extents.
   mlir::Value castTo(const Array &x, llvm::ArrayRef<int64_t> shape);
+  /// As `castTo`, but requires `x` to have the static extents of `shape`.
+  mlir::Value checkedCastTo(const Array &x, llvm::ArrayRef<int64_t> shape);
   static Spans whole(const Array &x);
   Array slice(const Array &x, llvm::ArrayRef<Span> spans);
   Array slice(const Array &x, int64_t axis, Span span);

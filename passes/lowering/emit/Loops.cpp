@@ -28,7 +28,8 @@ public:
     for (auto [variable, type] : llvm::zip(variables, types)) {
       Array *const *array = std::get_if<Array *>(&variable);
       values.push_back(
-          array ? emitter.castTo(**array, cast<ShapedType>(type).getShape())
+          array ? emitter.checkedCastTo(**array,
+                                        cast<ShapedType>(type).getShape())
                 : emitter.materialize(*std::get<Scalar *>(variable), type));
     }
     return values;

@@ -53,9 +53,13 @@ static unsigned widthRank(Type type) {
 
 static Type commonType(ScalarBuilder &builder, Scalar lhs, Scalar rhs) {
   Type left = builder.typeOf(lhs), right = builder.typeOf(rhs);
-  if (lhs.known() && rhs.getValue() && !right.isInteger(1))
+  auto holds = [](Type type, Scalar literal) {
+    return literal.known() && !type.isInteger(1) &&
+           (!type.isInteger(32) || llvm::isInt<32>(*literal.known()));
+  };
+  if (rhs.getValue() && holds(right, lhs))
     return right;
-  if (rhs.known() && lhs.getValue() && !left.isInteger(1))
+  if (lhs.getValue() && holds(left, rhs))
     return left;
   return widthRank(left) < widthRank(right) ? right : left;
 }

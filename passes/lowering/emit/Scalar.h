@@ -4,7 +4,7 @@
 // A scalar is a literal or an SSA value. Arithmetic on literals folds, so one
 // formula serves static and dynamic extents, and emits nothing for the former.
 // Mixed operands widen along i1, i32, index, i64, f32, f64, and a literal takes
-// the type of the value that it meets. Integers are signed.
+// the type of the value that it meets, if it fits. Integers are signed.
 //
 //===----------------------------------------------------------------------===//
 

@@ -126,6 +126,13 @@ Value Emitter::castTo(const Array &x, ArrayRef<int64_t> shape) {
   return tensor::CastOp::create(*this, type.clone(shape), x.value);
 }
 
+Value Emitter::checkedCastTo(const Array &x, ArrayRef<int64_t> shape) {
+  for (auto [found, expected] : llvm::zip(x.shape, shape))
+    if (ShapedType::isStatic(expected))
+      agree(found, expected, "the extents of a value and of its type");
+  return castTo(x, shape);
+}
+
 Array Emitter::withShape(const Array &x, ArrayRef<Scalar> shape) {
   Array result = makeArray(castTo(x, staticShape(shape)), x.type, shape);
   result.rounded = x.rounded;
@@ -314,7 +321,8 @@ Array Emitter::concat(ArrayRef<Array> parts, int64_t axis) {
     llvm::append_range(elements, part.elements);
     rounded &= part.rounded;
   }
-  if (shape.size() == 1 && shape[0].is(elements.size()))
+  if (shape.size() == 1 && shape[0].is(elements.size()) &&
+      elements.size() <= maxHostElements)
     return fromElements(shape, type, elements);
   if (failed || hasNoElements(shape))
     return empty(shape, type);

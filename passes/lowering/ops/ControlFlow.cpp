@@ -109,9 +109,10 @@ static Arrays lowerWhileLoop(Lowerer &b, WhileLoopOp op) {
       continue;
     }
     Array value = b.in(initial);
-    values.push_back(b.adopt(
-        b.castTo(value, commonShape(b, {initial, yielded(body, position)})),
-        value.type));
+    values.push_back(
+        b.adopt(b.checkedCastTo(
+                    value, commonShape(b, {initial, yielded(body, position)})),
+                value.type));
   }
   auto argumentsOf = [&](Region &region) {
     Arrays arguments = values;

@@ -97,7 +97,10 @@ static Array padInput(Lowerer &b, const Array &x, const Axes &axes,
   Scalars before(2, 0), after(2, 0);
   for (const Axis &axis : axes) {
     before.push_back(axis.before);
-    after.push_back(overhangs ? axis.after + (axis.stride - 1) : axis.after);
+    after.push_back(overhangs ? max((axis.output - 1) * axis.stride +
+                                        axis.span - axis.before - axis.input,
+                                    0)
+                              : axis.after);
   }
   return b.pad(x, before, after, value);
 }

@@ -76,9 +76,22 @@ static Scalar power(Scalar x, Scalar y, std::optional<double> exponent) {
   }
   if (!x.isFloat())
     return integerPower(x, y);
-  if (exponent && std::abs(*exponent) == 0.5)
-    return *exponent > 0 ? sqrt(x) : rsqrt(x);
-  return pow(x, y);
+  if (!exponent || std::abs(*exponent) != 0.5)
+    return pow(x, y);
+  // Unlike a root, a power ignores the signs of -inf and -0.
+  x = select(x == -HUGE_VAL, HUGE_VAL, x + 0.0);
+  return *exponent > 0 ? sqrt(x) : rsqrt(x);
+}
+
+static Array lowerPow(Lowerer &b, PowOp op) {
+  Array x = b.in(op.getX()), y = b.in(op.getY());
+  // The host's products are of sizes, and saturate where a power must wrap.
+  if (!llvm::all_of(join({x.elements, y.elements}),
+                    [](Scalar element) { return element.known(); }))
+    x.elements.clear();
+  return b.map(resultTypeOf(op), {x, y}, [&](ArrayRef<Scalar> in) {
+    return power(in[0], in[1], matchSplat(op.getY()));
+  });
 }
 
 static Scalar softplus(Scalar x) { return max(x, 0) + log1p(exp(-abs(x))); }
@@ -198,9 +211,7 @@ static void addBinaryRules(Rules &rules) {
   rules.add<NotEqualOp>(binary(operator!=));
   rules.add<RealDivOp>(binary(divide));
   rules.add<SubOp>(binary(operator-));
-  rules.add<PowOp>(mapOperands(2, [](Operation *op, ArrayRef<Scalar> in) {
-    return power(in[0], in[1], matchSplat(cast<PowOp>(op).getY()));
-  }));
+  rules.add(lowerPow);
   rules.add<SelectOp>(mapOperands(3, [](Operation *, ArrayRef<Scalar> in) {
     return select(in[0], in[1], in[2]);
   }));

@@ -40,6 +40,11 @@ Array addBias(Lowerer &b, const Array &sum, const Array &bias, mlir::Type type);
 
 Array softmax(Lowerer &b, const Array &x, int64_t axis, mlir::Type type);
 
+/// Requires that int32 can hold each position among `count` elements.
+inline void requireInt32Positions(Lowerer &b, Scalar count) {
+  b.require(count <= INT32_MAX, "there are more positions than int32 can hold");
+}
+
 /// The first position of the largest or smallest element along an axis, as
 /// int32 and with that axis kept.
 Array findExtreme(Lowerer &b, const Array &x, int64_t axis, Combiner extreme);

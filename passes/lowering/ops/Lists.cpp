@@ -6,23 +6,28 @@ using namespace mlir;
 
 namespace mil::lowering {
 
-/// Follows a list back to the `make_list` that says whether it may grow.
-static bool mayGrow(Value list) {
-  while (true) {
-    auto argument = dyn_cast<BlockArgument>(list);
-    Operation *op =
-        argument ? argument.getOwner()->getParentOp() : list.getDefiningOp();
-    unsigned position = argument ? argument.getArgNumber()
-                                 : cast<OpResult>(list).getResultNumber();
-    if (auto origin = dyn_cast<MakeListOp>(op))
-      return *origin.getDynamicLengthValue();
-    if (isa<CondOp>(op))
-      list = op->getRegion(0).front().getTerminator()->getOperand(position);
-    else if (isa<ListWriteOp, ListScatterOp, IdentityOp, WhileLoopOp>(op))
-      list = op->getOperand(position);
-    else
-      return true;
-  }
+/// The list that `list` is a later version of, if there is one.
+static Value earlierList(Value list) {
+  auto argument = dyn_cast<BlockArgument>(list);
+  Operation *op =
+      argument ? argument.getOwner()->getParentOp() : list.getDefiningOp();
+  unsigned position = argument ? argument.getArgNumber()
+                               : cast<OpResult>(list).getResultNumber();
+  if (isa<CondOp>(op))
+    return op->getRegion(0).front().getTerminator()->getOperand(position);
+  return isa<ListWriteOp, ListScatterOp, IdentityOp, WhileLoopOp>(op)
+             ? op->getOperand(position)
+             : nullptr;
+}
+
+bool Lowerer::mayGrow(Value list) {
+  Value origin = list;
+  while (!growingLists.contains(origin) && earlierList(origin))
+    origin = earlierList(origin);
+  auto maker = origin.getDefiningOp<MakeListOp>();
+  bool grows = maker ? *maker.getDynamicLengthValue()
+                     : growingLists.lookup_or(origin, true);
+  return growingLists[list] = grows;
 }
 
 /// The list with room for `length` elements of `elementShape`. An extent that
@@ -30,7 +35,7 @@ static bool mayGrow(Value list) {
 static Array reserve(Lowerer &b, Value operand, Scalar length,
                      ArrayRef<Scalar> elementShape) {
   Array list = b.in(operand);
-  if (!mayGrow(operand))
+  if (!b.mayGrow(operand))
     b.require(length <= list.shape[0],
               "an index is beyond the end of a list whose length is fixed");
   Scalars growth{max(length - list.shape[0], 0)};

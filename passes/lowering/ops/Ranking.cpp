@@ -43,6 +43,7 @@ static Array sortedPositions(Lowerer &b, const Array &x, int64_t axis,
   if (count.is(1) && !ascending)
     return findExtreme(b, x, axis, Combiner::Max);
   Scalar extent = x.shape[axis];
+  requireInt32Positions(b, extent);
   Scalars shape = x.shape, lines = x.shape;
   shape[axis] = count;
   lines.erase(lines.begin() + axis);

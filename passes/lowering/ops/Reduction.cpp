@@ -12,6 +12,7 @@ namespace mil::lowering {
 Array findExtreme(Lowerer &b, const Array &x, int64_t axis, Combiner extreme) {
   b.require(x.shape[axis] > 0, "axis {} is empty, so it has no extreme element",
             axis);
+  requireInt32Positions(b, x.shape[axis]);
   Array best = b.reduceAxes(extreme, x, axis, true);
   // Two plain reductions vectorize, which one with two results does not.
   Subscripts subscripts = b.loops(x.rank());

@@ -40,6 +40,7 @@ static Array lowerBandPart(Lowerer &b, BandPartOp op) {
 
 static Array lowerNonZero(Lowerer &b, NonZeroOp op) {
   Array x = b.in(op.getX());
+  requireInt32Positions(b, x.size());
   x = b.convert(x, b.getI1Type());
   Array flat = b.reshape(x, x.size()),
         found = b.fill(flat.shape, b.getI32Type(), 0);
