@@ -4,6 +4,8 @@
 
 #include "dialect/Constants.h"
 #include "lib/runtime/Pages.h"
+#include "lib/support/Limits.h"
+#include "lib/support/Status.h"
 #include "lib/weights/WeightStore.h"
 #include "passes/codegen/Weights.h"
 
@@ -26,8 +28,13 @@ LogicalResult loadWeights(codegen::CompiledFunction &compiled, ThreadPool &pool,
   // One block in the order of use, so that prefetches run on into the next
   // weight.
   int64_t total = 0;
-  for (const codegen::WeightToPack &weight : compiled.weights)
-    total += stripCount(weight) * stripBytes(weight);
+  for (const codegen::WeightToPack &weight : compiled.weights) {
+    int64_t bytes = stripCount(weight) * stripBytes(weight);
+    if (absl::Status limit = checkAllocation("a packed weight", bytes);
+        !limit.ok())
+      return emitError(loc, messageOf(limit));
+    total += bytes;
+  }
   std::shared_ptr<std::byte> memory = allocatePages(total);
   if (!memory)
     return emitError(

@@ -97,6 +97,13 @@ Size PlanBuilder::compute(Opcode opcode, const Size &b, const Size &c,
       emitComputation(opcode, operands[0], operands[1], operands[2]));
 }
 
+Size PlanBuilder::shorten(const Size &size) {
+  constexpr size_t maxFactors = 8;
+  return size.getRegisters().size() > maxFactors
+             ? Size::ofRegister(registerOf(size))
+             : size;
+}
+
 void PlanBuilder::assign(int32_t variable, const Size &value) {
   emit({Opcode::Copy, variable, registerOf(value)});
 }
@@ -163,6 +170,8 @@ void PlanBuilder::keep(int32_t slot, bool isOutput) {
   // Memory that is updated in place reaches the output from an earlier step.
   while (isOutput && slots[slot].definition >= 0) {
     Step &step = plan.steps[slots[slot].definition];
+    if (step.d != 0)
+      break;
     step.d = ++outputCount;
     if (step.opcode == Opcode::Allocate)
       break;

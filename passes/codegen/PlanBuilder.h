@@ -28,6 +28,9 @@ public:
     return compute(Opcode::CeilDiv, b, c);
   }
   int32_t registerOf(const Size &size);
+  /// The same size, as one register if it has many. Their number would double
+  /// each time that an extent is squared.
+  Size shorten(const Size &size);
 
   /// A register that `assign` may set any number of times, or a call sets.
   int32_t newVariable();

@@ -53,6 +53,14 @@ void Planner::planConstant(Value result, TypedAttr value) {
           pool.load({buffer, denseLayout(extents, rowMajor(extents.size()))})});
 }
 
+void Planner::plan(cf::AssertOp op) {
+  Size condition = sizeOf(op.getArg());
+  // What follows would be planned with sizes that no tensor has.
+  if (condition == 0 && !std::exchange(unit.hasFailed, true))
+    emitError(sourceLoc(op.getLoc()), op.getMsg());
+  builder.check(condition, addMessage(op, op.getMsg().str()));
+}
+
 void Planner::planOp(Operation *op) {
   unit.current = op;
   if (isa<ConstOp>(op) || op->hasTrait<Constexpr>()) {
@@ -72,8 +80,8 @@ void Planner::planOp(Operation *op) {
       })
       .Case<linalg::LinalgOp, tensor::CollapseShapeOp, tensor::ExtractSliceOp,
             tensor::InsertSliceOp, tensor::ConcatOp, tensor::PadOp,
-            tensor::FromElementsOp, ScaledDotProductAttentionOp, scf::IfOp,
-            scf::ForOp, scf::WhileOp>([&](auto op) { plan(op); })
+            tensor::FromElementsOp, ScaledDotProductAttentionOp, cf::AssertOp,
+            scf::IfOp, scf::ForOp, scf::WhileOp>([&](auto op) { plan(op); })
       .Case([&](tensor::ExpandShapeOp op) {
         define(op, reshape(at(op.getSrc()), sizesOf(op.getMixedOutputShape())));
       })
@@ -92,9 +100,7 @@ void Planner::planOp(Operation *op) {
             extent = known;
         define(op->getResult(0), std::move(value));
       })
-      .Case([&](cf::AssertOp op) {
-        builder.check(sizeOf(op.getArg()), addMessage(op, op.getMsg().str()));
-      })
+
       .Default([&](Operation *) { planScalar(op); });
 }
 

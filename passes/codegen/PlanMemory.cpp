@@ -77,6 +77,14 @@ bool Planner::isCheap(const Lazy &value) const {
   return operations <= 1 && streams <= 1;
 }
 
+Lazy &Planner::readable(Value value) {
+  Lazy &lazy = at(value);
+  if (!lazy.expr)
+    lazy.expr = constantScalar(
+        mlir::Builder(unit.context).getZeroAttr(getElementTypeOrSelf(value)));
+  return lazy;
+}
+
 void Planner::define(Value result, Lazy value) {
   // Bounds the size of one kernel, and the work of remapping an expression.
   constexpr size_t maxNodes = 96;
@@ -84,6 +92,10 @@ void Planner::define(Value result, Lazy value) {
   values[result] = &lazy;
   if (lazy.pending)
     waiting[lazy.pending] = &lazy;
+  // Each update searches these. To forget one costs at most a copy.
+  constexpr size_t maxWaiting = 64;
+  if (waiting.size() > maxWaiting)
+    waiting.erase(waiting.begin());
   if (!lazy.expr || lazy.isView() || lazy.expr->kind == Expr::Index)
     return;
   if ((isShared(result) && !isCheap(lazy) && !isPaddedFirst(result)) ||
@@ -216,11 +228,8 @@ View Planner::moveTo(Lazy &value, const View &destination) {
 View Planner::force(Lazy &value) {
   if (value.isView())
     return value.expr->getView();
-  // Nothing defined is read from an empty tensor, so the widest type serves
-  // any.
-  Type storage =
-      value.expr ? value.expr->type : IntegerType::get(unit.context, 64);
-  return moveTo(value, allocate(storage, value.extents, naturalOrder(value)));
+  return moveTo(value,
+                allocate(value.expr->type, value.extents, naturalOrder(value)));
 }
 
 View Planner::forceDense(Lazy &value, Type storage) {
@@ -232,9 +241,13 @@ View Planner::forceDense(Lazy &value, Type storage) {
 
 View Planner::writable(Value value, ArrayRef<unsigned> orderIfEmpty) {
   Lazy &old = at(value);
-  Type storage = registerType(getElementTypeOrSelf(value));
-  if (!denseOrder(old) ||
-      (old.expr->buffer->storage != storage && !old.expr->buffer->isState)) {
+  Type element = getElementTypeOrSelf(value), storage = registerType(element);
+  // A state that was cast to fp32 is still a view of fp16, which would round.
+  auto holdsUpdates = [&](const Buffer &buffer) {
+    return buffer.storage == storage ||
+           (buffer.isState && buffer.storage == element);
+  };
+  if (!denseOrder(old) || !holdsUpdates(*old.expr->buffer)) {
     bool hasLayout = old.pending || !layoutsOf(old.expr).empty();
     View view = allocate(storage, old.extents,
                          hasLayout ? naturalOrder(old) : Order(orderIfEmpty));

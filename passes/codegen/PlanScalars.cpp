@@ -120,7 +120,7 @@ std::optional<Size> Planner::applyOnHost(Operation *op,
   if (!opcode)
     return std::nullopt;
   if (*opcode == Opcode::Mul && type.isIndex())
-    return in[0] * in[1];
+    return builder.shorten(in[0] * in[1]);
   Size result = builder.compute(*opcode, in[0], in[1], in[2]);
   return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::SelectOp>(op)
              ? result
@@ -183,10 +183,7 @@ const Expr *Planner::apply(Operation *op, ArrayRef<const Expr *> operands) {
 }
 
 const Expr *Planner::extract(Value tensor, ArrayRef<const Expr *> indices) {
-  Lazy &source = at(tensor);
-  if (!source.expr)
-    return constantScalar(
-        mlir::Builder(unit.context).getZeroAttr(getElementTypeOrSelf(tensor)));
+  Lazy &source = readable(tensor);
   if (source.expr->kind == Expr::Constant || source.expr->isHostInteger())
     return source.expr;
   View view = force(source);

@@ -254,7 +254,7 @@ void Planner::planSequential(Operation *op, ValueRange inits,
                              const Sizes &extents) {
   Sequential sequential{.op = op, .loopExtents = extents};
   auto capture = [&](Value value) {
-    Lazy &lazy = at(value);
+    Lazy &lazy = readable(value);
     if (isa<TensorType>(value.getType()))
       sequential.tensors.insert({value, {force(lazy), lazy.extents}});
     else
@@ -287,8 +287,8 @@ void Planner::planSequential(Operation *op, ValueRange inits,
 }
 
 void Planner::plan(ScaledDotProductAttentionOp op) {
-  Lazy &query = at(op.getQuery()), &key = at(op.getKey()),
-       &value = at(op.getValue());
+  Lazy &query = readable(op.getQuery()), &key = readable(op.getKey()),
+       &value = readable(op.getValue());
   size_t rank = query.extents.size();
   Attention attention{Sizes(ArrayRef(query.extents).drop_back(2)),
                       query.extents[rank - 2], key.extents[rank - 2],
@@ -327,7 +327,7 @@ void Planner::plan(ScaledDotProductAttentionOp op) {
   if (op.getAttnMask()) {
     // Queries lie along the lanes, so a mask that differs between them is
     // stored that way.
-    Lazy &mask = at(op.getAttnMask());
+    Lazy &mask = readable(op.getAttnMask());
     View stored = force(mask);
     size_t maskRank = mask.extents.size();
     if (!hasFewQueries(unit.options.target, attention) && maskRank >= 2 &&

@@ -168,8 +168,8 @@ void Planner::plan(tensor::CollapseShapeOp op) {
   }
   Sizes extents;
   for (const ReassociationIndices &axes : op.getReassociationIndices())
-    extents.push_back(
-        product(ArrayRef(source.extents).slice(axes.front(), axes.size())));
+    extents.push_back(builder.shorten(
+        product(ArrayRef(source.extents).slice(axes.front(), axes.size()))));
   define(op, reshape(source, extents));
 }
 

@@ -52,6 +52,7 @@ private:
   void planBlock(mlir::Block &block);
   void planOp(mlir::Operation *op);
   void planConstant(mlir::Value result, mlir::TypedAttr value);
+  void plan(mlir::cf::AssertOp op);
   void bindInput(mlir::BlockArgument argument, mlir::Type declared);
   Plan::Port bindOutput(mlir::Value value, mlir::Type declared, bool isState);
   int32_t addMessage(mlir::Operation *op, std::string text);
@@ -59,6 +60,8 @@ private:
 
   // PlanMemory.cpp
   Lazy &at(mlir::Value value) { return *values.at(value); }
+  /// As `at`, but with zeros for the elements of a `tensor.empty`.
+  Lazy &readable(mlir::Value value);
   /// Records a result, and stores it if sharing it lazily would repeat work.
   void define(mlir::Value result, Lazy value);
   /// Whether computing `value` again costs no more than reading it back.
@@ -144,8 +147,8 @@ private:
   llvm::DenseMap<mlir::Value, Lazy *> values;
   std::deque<Lazy> lazies;
   std::deque<Nest> nests;
-  /// The latest value that follows each reduction not yet written, in this
-  /// region.
+  /// The latest value that follows each recent reduction not yet written, in
+  /// this region.
   llvm::MapVector<const Nest *, Lazy *> waiting;
 };
 

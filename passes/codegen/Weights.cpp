@@ -248,15 +248,25 @@ std::optional<Compressed> readCompressed(Unit &unit, Value constant) {
   return CompressedReader(unit).read(constant);
 }
 
-bool isPackable(const View &view, ArrayRef<Size> extents) {
-  if (!view.buffer->constant || !view.layout.offset.isStatic())
+bool isPackable(const View &view, ArrayRef<Size> extents,
+                ArrayRef<unsigned> loops) {
+  const Size &offset = view.layout.offset;
+  if (!view.buffer->constant || !offset.isStatic() || offset.getFactor() < 0)
     return false;
-  // Negative offsets would be taken for padding.
-  return llvm::all_of(llvm::zip(view.layout.strides, extents), [](auto pair) {
-    auto [stride, extent] = pair;
-    return stride == 0 || (stride.isStatic() && stride.getFactor() > 0 &&
-                           extent.isStatic() && extent != 0);
-  });
+  // Packing comes before the plan's checks, so the view may be out of range.
+  int64_t count = view.buffer->count.getFactor(),
+          room = count - offset.getFactor();
+  Size elements = 1;
+  for (unsigned loop : loops) {
+    Size extent = extents[loop], stride = view.layout.stride(loop);
+    // Negative offsets would be taken for padding.
+    if (room <= 0 || !extent.isStatic() || extent.getFactor() <= 0 ||
+        !stride.isStatic() || stride.getFactor() < 0)
+      return false;
+    room -= (stride * (extent.getFactor() - 1)).getFactor();
+    elements = elements * extent;
+  }
+  return room > 0 && elements.getFactor() <= count;
 }
 
 PackedWeight packWeight(Unit &unit, const View &view, ArrayRef<Size> extents,

@@ -27,8 +27,10 @@ struct PackedWeight {
   StripFormat format;
 };
 
-/// Whether `view` is of a constant and is the same in every call.
-bool isPackable(const View &view, llvm::ArrayRef<Size> extents);
+/// Whether `view`, along these loops of a nest, is the same part of a constant
+/// in every call, and is no larger than the constant.
+bool isPackable(const View &view, llvm::ArrayRef<Size> extents,
+                llvm::ArrayRef<unsigned> loops);
 
 /// Plans the packing of `view`: a matrix of `depth` by `column` for each point
 /// of `batch`. The three hold loops of a nest with these extents.

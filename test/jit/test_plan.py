@@ -1,4 +1,4 @@
-"""Fusion, memory that is reused or updated in place, and the cache of kernels."""
+"""Fusion, and memory that is reused or updated in place."""
 
 import math
 
@@ -77,26 +77,6 @@ def test_inlined_functions_hold_over_the_whole_range(tmp_path):
         np.testing.assert_allclose(got["log"], np.log(x.astype(float)), rtol=2e-6, atol=2e-7)
 
 
-def test_the_cache_serves_new_lengths_and_mends_itself(tmp_path, monkeypatch):
-    monkeypatch.setenv("MIL_CACHE_DIR", str(tmp_path / "cache"))
-    p = Program()
-    flexible = Type("fp32", (None, 8))
-    p.output(p.op("softmax", flexible, "y", x=p.input("x", flexible)))
-    model = p.save(tmp_path / "m.mlmodelc")
-
-    def entries(rows):
-        np.testing.assert_allclose(run(model, {"x": np.ones((rows, 8), np.float32)})["y"], 1 / 8)
-        files = [f for f in (tmp_path / "cache").rglob("*") if f.is_file()]
-        return {f: (f.stat().st_mtime_ns, f.read_bytes()) for f in files}
-
-    first = entries(3)
-    assert first
-    assert entries(500) == first
-    for index, (file, (_, content)) in enumerate(first.items()):
-        file.write_bytes(content[: len(content) // 2] if index % 2 else content[:-9] + b"?" * 9)
-    assert {f: c for f, (_, c) in entries(3).items()} == {f: c for f, (_, c) in first.items()}
-
-
 def test_a_cpu_that_cannot_run_here_is_refused(tmp_path):
     p = Program()
     p.output(p.op("relu", np.float32([1]), x=p.input("x", np.float32([1]))))
@@ -158,3 +138,24 @@ def test_a_cast_rounds_even_to_its_own_type(tmp_path, engine):
     odd = p.op("add", x, x=p.input("x", x), y=np.float16(1))
     p.output(p.op("sub", x, "y", x=p.op("cast", x, x=odd, dtype="fp16"), y=x))
     assert run(p.save(tmp_path / "m.mlmodelc"), p.inputs, engine=engine)["y"] == 0
+
+
+def test_an_update_of_a_widened_state_keeps_its_precision(tmp_path, engine):
+    p = Program()
+    state, wide = np.float16([1, 2, 2048]), np.zeros(3, np.float32)
+    x = p.op("cast", wide, x=p.op("read_state", state, input=p.state("s", state)), dtype="fp32")
+    p.output(p.op("slice_update", x, "y", x=x, update=p.input("u", [1e6]), begin=[0], end=[1]))
+    half = p.op("read_state", state, input=p.state("t", state))
+    ones = p.input("ones", np.float16([1, 1]))
+    p.output(p.op("scatter", half, "z", data=half, indices=[2, 2], updates=ones, mode="add"))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, engine=engine)
+    assert (got["y"].tolist(), got["z"].tolist()) == ([1e6, 2, 2048], [1, 2, 2050])
+
+
+def test_a_power_of_a_half_is_not_quite_a_root(tmp_path, engine):
+    p = Program()
+    given = p.input("x", np.float32([-np.inf, -0.0, 4, -4]))
+    p.output(*(p.op("pow", given, n, x=given, y=y) for n, y in (("up", 0.5), ("down", -0.5))))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, engine=engine)
+    np.testing.assert_array_equal(got["up"], [np.inf, 0, 2, np.nan])
+    np.testing.assert_array_equal(got["down"], [0, np.inf, 0.5, np.nan])

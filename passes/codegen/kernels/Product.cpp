@@ -112,9 +112,10 @@ void launchProduct(Unit &unit, const Nest &nest) {
   Product product{.nest = nest, .column = {nest.extents[column], column}};
   SmallVector<const Layout *> layouts = layoutsOf({nest.left, nest.result});
   layouts.push_back(&nest.destination.layout);
-  bool isDepthStatic = llvm::all_of(
-      depth, [&](unsigned dim) { return nest.extents[dim].isStatic(); });
-  if (isDepthStatic && isPackable(nest.right->getView(), nest.extents))
+  SmallVector<unsigned> packed = {column};
+  packed.append(batch);
+  packed.append(depth);
+  if (isPackable(nest.right->getView(), nest.extents, packed))
     product.weight = packWeight(unit, nest.right->getView(), nest.extents,
                                 batch, column, depth);
   else
