@@ -74,6 +74,26 @@ proto::Signature signatureOf(const proto::Description &description,
   return only;
 }
 
+namespace {
+/// `signatureOf` for many names, without a search for each.
+class SignatureIndex {
+public:
+  explicit SignatureIndex(const proto::Description &description)
+      : fallback(signatureOf(description)) {
+    for (const proto::Signature &function : description.functions())
+      byName.try_emplace(function.name(), &function);
+  }
+  const proto::Signature &operator[](StringRef name) const {
+    const proto::Signature *found = byName.lookup(name);
+    return found ? *found : fallback;
+  }
+
+private:
+  proto::Signature fallback;
+  llvm::StringMap<const proto::Signature *> byName;
+};
+} // namespace
+
 Interface describedInterface(const Specification &model, StringRef function) {
   proto::Signature signature = signatureOf(descriptionOf(model), function);
   auto read = [](const Features &messages) {
@@ -95,12 +115,12 @@ void adoptDefaultFunction(const Specification &model) {
 
 void adoptFlexibleShapes(const Specification &model) {
   proto::Description description = descriptionOf(model);
+  SignatureIndex signatures(description);
   for (auto function : model.program().getOps<func::FuncOp>()) {
     if (!getFlexibleShapes(function).empty())
       continue;
     FlexibleShapes shapes;
-    proto::Signature signature = signatureOf(description, function.getName());
-    for (const proto::Feature &input : signature.inputs())
+    for (const proto::Feature &input : signatures[function.getName()].inputs())
       if (Feature feature = readFeature(input); feature.shapes.isFlexible())
         shapes[feature.name] = feature.shapes;
     if (!shapes.empty()) {
@@ -229,11 +249,12 @@ static int32_t reconcileProgram(ModuleOp program,
   });
 
   int32_t version = firstVersionWithPrograms;
+  SignatureIndex before(description);
   std::vector<proto::Signature> signatures;
   for (func::FuncOp function : functions) {
     // A new function starts from the default one, whose images it may share.
     proto::Signature &signature =
-        signatures.emplace_back(signatureOf(description, function.getName()));
+        signatures.emplace_back(before[function.getName()]);
     reconcileFunction(function, signature);
     version = std::max(version, versionNeededBy(function, signature));
   }

@@ -49,6 +49,16 @@ static size_t combinationCount(const FlexibleShapes &inputs) {
   return count;
 }
 
+/// The attribute lists each enumerated input in each combination, so a few long
+/// lists can stand for a vast one. Core ML allows 128 combinations.
+static bool isTooLargeToList(const FlexibleShapes &inputs) {
+  constexpr size_t mostEntries = 1 << 18;
+  size_t enumerated = llvm::count_if(inputs, [](const auto &input) {
+    return !input.second.enumerated.empty();
+  });
+  return enumerated * combinationCount(inputs) > mostEntries;
+}
+
 static std::vector<Combination> combinationsOf(const FlexibleShapes &inputs) {
   std::vector<Combination> combinations(combinationCount(inputs));
   for (auto [index, combination] : llvm::enumerate(combinations))
@@ -117,7 +127,7 @@ static FlexibleShapes parseAttribute(func::FuncOp function) {
   for (const Combination &combination : combinations)
     for (const auto &[name, shape] : combination)
       inputs[name].enumerated.push_back(shape);
-  return inputs;
+  return isTooLargeToList(inputs) ? FlexibleShapes() : inputs;
 }
 
 /// Keeps what the inputs' types allow, and drops inputs that have become fixed.
@@ -282,7 +292,7 @@ private:
 void setFlexibleShapes(func::FuncOp function, const FlexibleShapes &shapes) {
   NamedAttrList attributes(
       function->getAttrOfType<DictionaryAttr>(attributesAttrName));
-  if (shapes.empty()) {
+  if (shapes.empty() || isTooLargeToList(shapes)) {
     attributes.erase(flexibleShapesKey);
   } else {
     auto version =

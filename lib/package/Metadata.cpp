@@ -124,14 +124,16 @@ static json::Object schemaOf(const proto::Feature &message) {
   return schema;
 }
 
-static const json::Object *findNamed(const json::Array *entries,
-                                     StringRef name) {
+using ObjectsByName = llvm::StringMap<const json::Object *>;
+
+static ObjectsByName indexByName(const json::Array *entries) {
+  ObjectsByName index;
   if (entries)
     for (const json::Value &entry : *entries)
-      if (const json::Object *object = entry.getAsObject();
-          object && object->getString("name") == name)
-        return object;
-  return nullptr;
+      if (const json::Object *object = entry.getAsObject())
+        if (std::optional<StringRef> name = object->getString("name"))
+          index.try_emplace(*name, object);
+  return index;
 }
 
 static void updateSchemas(const Features &features, StringRef key,
@@ -140,11 +142,11 @@ static void updateSchemas(const Features &features, StringRef key,
       "type",       "dataType",          "shape",
       "shapeRange", "enumeratedShapes",  "width",
       "height",     "hasSizeFlexibility"};
+  ObjectsByName old = indexByName(parent.getArray(key));
   json::Array schemas;
   for (const proto::Feature &feature : features) {
     json::Object schema = schemaOf(feature);
-    const json::Object *before =
-        findNamed(parent.getArray(key), feature.name());
+    const json::Object *before = old.lookup(feature.name());
     bool holds = before && llvm::all_of(facts, [&](StringRef fact) {
                    return before->getString(fact) == schema.getString(fact);
                  });
@@ -331,15 +333,17 @@ std::string writeMetadata(const Specification &model, StringRef before) {
   updateOps(defaults, newVersion, object);
 
   if (model.program() && !description.functions().empty()) {
+    ObjectsByName entries = indexByName(object.getArray("functions"));
+    llvm::StringMap<func::FuncOp> bodies;
+    for (auto function : model.program().getOps<func::FuncOp>())
+      bodies[function.getName()] = function;
     json::Array functions;
     for (const proto::Signature &signature : description.functions()) {
-      const json::Object *old =
-          findNamed(object.getArray("functions"), signature.name());
+      const json::Object *old = entries.lookup(signature.name());
       json::Object entry =
           old ? *old : json::Object{{"name", asUtf8(signature.name())}};
       updateSignature(signature, entry);
-      if (auto function =
-              model.program().lookupSymbol<func::FuncOp>(signature.name()))
+      if (func::FuncOp function = bodies.lookup(signature.name()))
         updateOps(function, newVersion, entry);
       functions.push_back(std::move(entry));
     }

@@ -14,6 +14,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 from support import BUILD, LONG_CHECKS, Program, tool
 from support.containers import (
     MODEL_ITEM,
+    compiled_description,
     linear,
     messages,
     read_spec,
@@ -191,6 +192,19 @@ def test_the_limits_hold_in_every_container(tmp_path, out, extension):
     assert "--max-ops raises it" in refusal(model, out, "--max-ops=9")
     assert "the rank 20 is above the limit of 19" in refusal(model, out, "--max-nesting=19")
     assert "--max-allocation raises it" in refusal(model, out, "--max-allocation=100")
+
+
+def test_enumerated_shapes_are_not_multiplied_by_the_inputs(tmp_path, out):
+    p = Program()
+    p.output(*(p.input(f"x{i}", [1.0], [None]) for i in range(600)))
+    package = translate(p.save(tmp_path / "wide.mlmodelc"), tmp_path / "wide.mlpackage")
+    spec = read_spec(package)
+    for index, feature in enumerate(spec.description.input):
+        for size in range(1 if index else 600):
+            feature.type.multiArrayType.enumeratedShapes.shapes.add().shape.append(size + 1)
+    translate(write_spec(spec, package), out)
+    assert (out / "model.mil").stat().st_size < 100_000
+    assert compiled_description(out)[1].input == spec.description.input
 
 
 def test_nested_pipelines_are_limited(tmp_path, compiled, package, out):
