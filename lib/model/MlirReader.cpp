@@ -191,12 +191,20 @@ namespace {
 class ProgramCheck {
 public:
   absl::Status checkOp(Operation *op) {
+    if (isa<ModuleOp>(op) && op->getParentOp() &&
+        !isa<ModuleOp>(op->getParentOp()))
+      return invalid("a module is inside a function");
     MIL_RETURN_IF_ERROR(checkKinds(op->getAttrs()));
     if (auto values = op->getAttrOfType<DictionaryAttr>(attributesAttrName))
       for (NamedAttribute value : values)
         MIL_RETURN_IF_ERROR(checkValue(value.getValue()));
     if (!isa_and_present<MILDialect>(op->getDialect()))
       return absl::OkStatus();
+    if (isa<ModuleOp>(op->getParentOp()))
+      return invalid("'{}' is outside any function",
+                     op->getName().getStringRef());
+    if (isa<YieldOp>(op) && isa<func::FuncOp>(op->getParentOp()))
+      return invalid("a function ends in 'mil.yield'; expected 'return'");
 
     bool isInPlace = op->getNumResults() == 1 && isLiteral(op->getResult(0));
     if (!isInPlace && !isa<YieldOp>(op))
@@ -233,6 +241,20 @@ private:
 };
 } // namespace
 
+static absl::Status checkNames(func::FuncOp function) {
+  llvm::StringMap<Value> inputs, outputs;
+  for (auto [index, value] : llvm::enumerate(function.getArguments()))
+    if (std::string name = inputName(function, index);
+        !inputs.try_emplace(name, value).second)
+      return invalid("two inputs are named '{}'", name);
+  for (auto [index, value] :
+       llvm::enumerate(function.front().back().getOperands()))
+    if (std::string name = outputName(function, index);
+        outputs.try_emplace(name, value).first->second != value)
+      return invalid("two outputs are named '{}'", name);
+  return absl::OkStatus();
+}
+
 static absl::Status checkFunction(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return invalid("the body of '{}' is not one block", function.getName());
@@ -244,7 +266,7 @@ static absl::Status checkFunction(func::FuncOp function) {
     if (all)
       for (auto attributes : all.getAsRange<DictionaryAttr>())
         MIL_RETURN_IF_ERROR(checkKinds(attributes.getValue()));
-  return absl::OkStatus();
+  return checkNames(function);
 }
 
 static WalkResult report(Operation *op, const absl::Status &status) {

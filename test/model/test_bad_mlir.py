@@ -62,6 +62,20 @@ CASES = {
     ),
     "external": ("func.func private @main(tensor<f32>) -> tensor<f32>", "is not one block"),
     "two-blocks": (RELU.replace("}", "^b: return %x : tensor<2xf32> }"), "is not one block"),
+    "yield": (RELU.replace("return", "mil.yield"), "expected 'return'"),
+    "loose-op": ("%c = mil.const dense<0> : tensor<i32>" + RELU, "outside any function"),
+    "inner-module": (RELU.replace("return", "builtin.module {} return"), "inside a function"),
+    "same-inputs": (
+        RELU.replace("%x:", '%y: tensor<f32> {mil.name = "input1"}, %x:'),
+        "two inputs are named 'input1'",
+    ),
+    "same-outputs": (
+        """func.func @main(%x: tensor<f32>, %y: tensor<f32>)
+            -> (tensor<f32> {mil.name = "z"}, tensor<f32> {mil.name = "z"}) {
+          return %x, %y : tensor<f32>, tensor<f32>
+        }""",
+        "two outputs are named 'z'",
+    ),
     "opset": (with_attributes("mil.opset = 15"), "'mil.opset' is not a string"),
     "attributes": (with_attributes("mil.attributes = [1]"), "is not a dictionary"),
     "name": (RELU.replace("f32>)", "f32> {mil.name = 1})", 1), "'mil.name' is not a string"),
