@@ -39,6 +39,12 @@ def test_out_of_memory(name):
     assert result == (1, f"{name}: error: out of memory\n")
 
 
+def test_no_room_for_threads():
+    memory = limit(resource.RLIMIT_AS, 1 << 30)
+    status, message = start("mil-run", "-", "--threads=1024", input=RELU, preexec_fn=memory)
+    assert status == 0 or (status, "error: " in message) == (1, True)
+
+
 @pytest.mark.parametrize("name", TOOLS)
 def test_out_of_stack(name):
     text = "program(1.3) { func f<ios18>(" + "tuple<" * 100_000

@@ -13,7 +13,9 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
+#include <exception>
 #include <sys/resource.h>
+#include <system_error>
 #include <tuple>
 #include <unistd.h>
 
@@ -23,6 +25,7 @@ static std::string_view tool;
 static uintptr_t stackTop;
 static uintptr_t stackSize;
 static struct sigaction llvmHandler;
+static std::terminate_handler defaultTerminate;
 
 [[noreturn]] static void exitWith(std::string_view message) {
   for (std::string_view part : {tool, {": error: "}, message, {"\n"}})
@@ -38,11 +41,26 @@ static void onSegmentationFault(int signal, siginfo_t *info, void *) {
   raise(signal);
 }
 
+/// The standard library throws when it cannot start a thread.
+static void onTerminate() {
+  try {
+    if (std::exception_ptr exception = std::current_exception())
+      std::rethrow_exception(exception);
+  } catch (const std::system_error &error) {
+    if (error.code() == std::errc::resource_unavailable_try_again)
+      exitWith("out of memory or threads");
+  } catch (...) {
+    // Any other is a bug, which should abort.
+  }
+  defaultTerminate();
+}
+
 void exitOnExhaustion(std::string_view toolName) {
   tool = toolName;
   // InitLLVM sends a failed `new` here too.
   llvm::install_bad_alloc_error_handler(
       [](void *, const char *, bool) { exitWith("out of memory"); });
+  defaultTerminate = std::set_terminate(onTerminate);
 
   // The kernel keeps this much unmapped below the stack.
   constexpr rlim_t guardSize = 1 << 20;

@@ -7,9 +7,9 @@
 
 namespace mil {
 
-/// From now on, the process ends with a message and exit code 1 when memory or
-/// the main thread's stack runs out. Call it after `llvm::InitLLVM`, whose
-/// stack trace remains for every other crash.
+/// From now on, the process ends with a message and exit code 1 when memory,
+/// threads or the main thread's stack run out. Call it after `llvm::InitLLVM`,
+/// whose stack trace remains for every other crash.
 void exitOnExhaustion(std::string_view toolName);
 
 } // namespace mil

@@ -118,6 +118,13 @@ def test_parts_stay_below_a_size(tmp_path):
     check(parts, p, expected)
 
 
+def test_a_part_left_from_a_longer_split_gets_a_warning(tmp_path):
+    model = stack()[0].save(tmp_path / "in.mlmodelc")
+    split(model, "--split-parts=3")
+    done = tool("mil-opt", model, "--split-parts=2", "-o", tmp_path / "out.mlmodelc")
+    assert "out.part3.mlmodelc' is not a part of this split" in done.stderr
+
+
 def test_flexible_shapes_reach_later_parts(tmp_path):
     p, expected = stack(rows=7, declared=(None, WIDTH))
     p.function_attributes = (
