@@ -142,7 +142,9 @@ private:
                        fmt::format("{}: {}", messages[failure.detail].second,
                                    messageOf(checkLoopTrips(INT64_MAX))));
     if (absl::Status limit = checkAllocation(
-            "a value", failure.detail < 0 ? INT64_MAX : failure.detail);
+            failure.kind == RunFailure::TooLargeTogether ? "the call"
+                                                         : "a value",
+            failure.detail < 0 ? INT64_MAX : failure.detail);
         !limit.ok())
       return report(limit);
     return report(

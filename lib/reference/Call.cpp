@@ -128,7 +128,7 @@ bool Call::mayAllocate(DType type, const Shape &shape) const {
     return false;
   }
   int64_t bytes = byteSize(type, *count);
-  if (bytes <= limits().allocationBytes)
+  if (fitsInMemory(bytes))
     return true;
   report(messageOf(checkAllocation(
       fmt::format("tensor<{}, {}>", nameOf(type), spellShape(shape)), bytes)));
@@ -172,6 +172,35 @@ static DefinitionTable makeTable() {
   return table;
 }
 
+/// Definitions check the sizes that they compute. This covers results that
+/// merely follow their operands.
+static bool mayAllocateResults(const Call &call) {
+  Operation *op = call.getOp();
+  if (isa<ExpandDimsOp, Flatten2dOp, IdentityOp, ReshapeOp, ReshapeLikeOp,
+          SqueezeOp>(op))
+    return true;
+  return llvm::all_of(op->getResults(), [&](Value result) {
+    Shape shape = shapeOf(result).vec();
+    llvm::replace(shape, ShapedType::kDynamic, int64_t{0});
+    return call.mayAllocate(*toDType(result.getType()), shape);
+  });
+}
+
+/// An empty tensor takes no memory, but loops over its other axes take time.
+static bool mayLoopOver(const Call &call, const Tensor &operand) {
+  if (operand.size() > 0)
+    return true;
+  Shape shape = operand.shape();
+  llvm::erase(shape, 0);
+  std::optional<int64_t> count = checkedElementCount(shape);
+  if (count && *count <= limits().allocationBytes / 16)
+    return true;
+  call.error("{} is empty, but its other extents are too large for the limit "
+             "of {} bytes; --max-allocation raises it",
+             operand.typeName(), limits().allocationBytes);
+  return false;
+}
+
 FailureOr<std::vector<Tensor>> define(Operation *op,
                                       ArrayRef<Tensor> operands) {
   static const DefinitionTable table = makeTable();
@@ -184,7 +213,13 @@ FailureOr<std::vector<Tensor>> define(Operation *op,
       return emitOpError(op,
                          fmt::format("{} is not a tensor", describe(value)));
 
-  std::vector<Tensor> results = definition(Call(op, operands)).tensors;
+  Call call(op, operands);
+  if (!mayAllocateResults(call) ||
+      !llvm::all_of(operands, [&](const Tensor &operand) {
+        return mayLoopOver(call, operand);
+      }))
+    return failure();
+  std::vector<Tensor> results = definition(call).tensors;
   if (llvm::any_of(results, [](const Tensor &result) { return !result; }))
     return failure();
   // Some ops, such as topk, have results that a program may go without.

@@ -104,6 +104,7 @@ FailureOr<Interpreter::Values> Interpreter::readOperands(Operation *op) {
 LogicalResult Interpreter::start(ArrayRef<Tensor> arguments) {
   live.clear();
   states.clear();
+  trips = 0;
   if (!function.getBody().hasOneBlock())
     return function.emitError("expected a function with one block");
   if (arguments.size() != function.getNumArguments())
@@ -212,7 +213,7 @@ static FailureOr<bool> isTrue(Operation *op, const Tensor &condition) {
 
 FailureOr<Interpreter::Values> Interpreter::runLoop(Operation *op,
                                                     Values variables) {
-  for (int64_t trips = 1;; ++trips) {
+  while (true) {
     FailureOr<Values> condition = runBlock(op->getRegion(0).front(), variables);
     if (failed(condition))
       return failure();
@@ -221,7 +222,7 @@ FailureOr<Interpreter::Values> Interpreter::runLoop(Operation *op,
       return failure();
     if (!*continues)
       return variables;
-    if (absl::Status status = checkLoopTrips(trips); !status.ok())
+    if (absl::Status status = checkLoopTrips(++trips); !status.ok())
       return emitOpError(op, messageOf(status));
     FailureOr<Values> next =
         runBlock(op->getRegion(1).front(), std::move(variables));

@@ -75,6 +75,8 @@ private:
   /// Constants are decoded when an op needs them, and only some are kept.
   llvm::DenseMap<mlir::Value, RuntimeValue> constants;
   int64_t constantBytes = 0;
+  /// Of all loops together, since nested ones multiply.
+  int64_t trips = 0;
   /// The argument that each state came from, and its present value.
   llvm::SmallVector<std::pair<Tensor, std::shared_ptr<Tensor>>> states;
 };

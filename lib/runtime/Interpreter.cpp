@@ -44,6 +44,7 @@ void Interpreter::release(int32_t slot) {
   Block *block = std::exchange(slots[slot], nullptr);
   if (!block || --block->references > 0)
     return;
+  heldBytes -= static_cast<int64_t>(block->bytes);
   if (block->kind == Block::InArena)
     arena.free(block->data, block->bytes);
   block->owner.reset();
@@ -54,6 +55,8 @@ std::optional<RunFailure> Interpreter::allocate(int32_t slot, int64_t bytes,
                                                 int32_t output) {
   if (bytes < 0 || bytes > maxBytes)
     return RunFailure{RunFailure::TooLarge, bytes};
+  if (bytes > maxBytes - heldBytes)
+    return RunFailure{RunFailure::TooLargeTogether, heldBytes + bytes};
   Block block{output ? Block::Output : Block::InArena, nullptr,
               static_cast<size_t>(bytes)};
   if (output) {
@@ -75,6 +78,7 @@ std::optional<RunFailure> Interpreter::allocate(int32_t slot, int64_t bytes,
   }
   if (!block.data)
     return RunFailure{RunFailure::OutOfMemory, bytes};
+  heldBytes += bytes;
   bind(slot, std::move(block));
   return std::nullopt;
 }
@@ -126,7 +130,7 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
     return std::chrono::duration<double, std::micro>(Clock::now() - start)
         .count();
   };
-  int64_t *r = registers.data();
+  int64_t *r = registers.data(), trips = 0;
   for (size_t next = 0; next < plan.steps.size();) {
     const Step &step = plan.steps[next++];
     switch (step.opcode) {
@@ -177,7 +181,7 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
         next = step.b;
       break;
     case Opcode::Repeat:
-      if (++r[step.a] > maxTrips)
+      if (!step.d && ++trips > maxTrips)
         return RunFailure{RunFailure::TooManyTrips, step.c};
       next = step.b;
       break;

@@ -13,7 +13,13 @@
 namespace mil {
 
 struct RunFailure {
-  enum Kind : uint8_t { Assertion, TooManyTrips, TooLarge, OutOfMemory } kind;
+  enum Kind : uint8_t {
+    Assertion,
+    TooManyTrips,
+    TooLarge,
+    TooLargeTogether,
+    OutOfMemory
+  } kind;
   /// The plan's message for the first two kinds, and bytes for the others.
   int64_t detail;
 };
@@ -65,6 +71,8 @@ private:
   const Plan &plan;
   ThreadPool &pool;
   int64_t maxBytes, maxTrips;
+  /// In the arena and in outputs.
+  int64_t heldBytes = 0;
   Arena arena;
   std::vector<int64_t> registers, arguments;
   std::vector<Block> blocks;

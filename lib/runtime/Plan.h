@@ -67,8 +67,8 @@ enum class Opcode : uint8_t {
   Assert,
   /// Goes to step `b` unless r[a].
   JumpUnless,
-  /// Goes back to step `b`, and counts the trip in r[a]. Message `c` is for too
-  /// many.
+  /// Goes back to step `b`. Unless `d` says that extents bound the loop, the
+  /// trip counts towards the call's limit. Message `c` is for too many.
   Repeat,
 };
 

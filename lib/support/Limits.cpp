@@ -2,12 +2,25 @@
 
 #include "lib/support/Limits.h"
 
+#include "lib/support/MemoryInUse.h"
 #include "lib/support/Status.h"
+
+#include <algorithm>
+#include <unistd.h>
 
 namespace mil {
 
+/// Past the machine's memory the system would kill us, with no message.
+static Limits defaultLimits() {
+  Limits defaults;
+  if (int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+      memory > 0)
+    defaults.allocationBytes = std::min(defaults.allocationBytes, memory);
+  return defaults;
+}
+
 Limits &limits() {
-  static Limits current;
+  static Limits current = defaultLimits();
   return current;
 }
 
@@ -27,9 +40,17 @@ absl::Status checkOpCount(int64_t count) {
       limits().ops);
 }
 
+bool fitsInMemory(int64_t bytes) {
+  return bytes >= 0 && bytes <= limits().allocationBytes - bytesInUse();
+}
+
 absl::Status checkAllocation(std::string_view what, int64_t bytes) {
-  if (bytes >= 0 && bytes <= limits().allocationBytes)
+  if (fitsInMemory(bytes))
     return absl::OkStatus();
+  if (bytes >= 0 && bytes <= limits().allocationBytes)
+    return invalid("{} takes {} bytes, which with the {} in use is more than "
+                   "the limit of {}; --max-allocation raises it",
+                   what, bytes, bytesInUse().load(), limits().allocationBytes);
   return invalid("{} takes {} bytes, more than the limit of {}; "
                  "--max-allocation raises it",
                  what, static_cast<uint64_t>(bytes), limits().allocationBytes);
@@ -38,7 +59,7 @@ absl::Status checkAllocation(std::string_view what, int64_t bytes) {
 absl::Status checkLoopTrips(int64_t trips) {
   if (trips <= limits().loopTrips)
     return absl::OkStatus();
-  return invalid("the loop has made more trips than the limit of {}; "
+  return invalid("loops have made more trips than the limit of {}; "
                  "--max-loop-trips raises it",
                  limits().loopTrips);
 }

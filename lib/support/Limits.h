@@ -23,9 +23,10 @@ struct Limits {
   int64_t nesting = 64;
   /// `--max-ops`: ops in one program.
   int64_t ops = 1'000'000;
-  /// `--max-allocation`: bytes in one tensor, buffer or arena.
+  /// `--max-allocation`: bytes in the tensors that exist at one time, and in
+  /// the values of a compiled call. A machine with less memory starts lower.
   int64_t allocationBytes = int64_t{16} << 30;
-  /// `--max-loop-trips`: trips of one `while_loop`.
+  /// `--max-loop-trips`: trips of all `while_loop`s in one call.
   int64_t loopTrips = 1'000'000;
 };
 
@@ -34,6 +35,8 @@ Limits &limits();
 
 absl::Status checkNesting(int64_t depth);
 absl::Status checkOpCount(int64_t count);
+/// Whether so many more bytes stay within the limit.
+bool fitsInMemory(int64_t bytes);
 /// `what` starts the message: `tensor<fp32, [8]> takes 32 bytes, ...`.
 absl::Status checkAllocation(std::string_view what, int64_t bytes);
 absl::Status checkLoopTrips(int64_t trips);

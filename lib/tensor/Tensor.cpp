@@ -4,6 +4,7 @@
 
 #include "fmt/format.h"
 #include "fmt/ranges.h"
+#include "lib/support/MemoryInUse.h"
 
 #include <algorithm>
 #include <bit>
@@ -104,7 +105,11 @@ Tensor::Tensor(DType type, Shape shape)
   }
   auto *data = static_cast<std::byte *>(operator new(byteSize(), alignment));
   std::memset(data, 0, byteSize());
-  storage = {data, [](std::byte *data) { operator delete(data, alignment); }};
+  bytesInUse() += byteSize();
+  storage = {data, [bytes = byteSize()](std::byte *data) {
+               operator delete(data, alignment);
+               bytesInUse() -= bytes;
+             }};
 }
 
 Tensor Tensor::view(DType type, Shape shape, const void *data,
