@@ -57,8 +57,17 @@ Value Builder::scalar(double value, Type elementType) {
                   Tensor::fromFloats(*toDType(elementType), {}, {value})));
 }
 
+/// A number that int32 cannot hold stays exact, in a type that no op takes. So
+/// the rewrite goes on soundly, and the verifier then refuses its result.
+static DenseElementsAttr integerAttr(MLIRContext *context, Shape shape,
+                                     ArrayRef<int64_t> values) {
+  DType type =
+      llvm::all_of(values, llvm::isInt<32>) ? DType::Int32 : DType::Int64;
+  return toDenseAttr(context, Tensor::fromInts(type, std::move(shape), values));
+}
+
 Value Builder::integer(int64_t value) {
-  return scalar(static_cast<double>(value), builder.getI32Type());
+  return constant(integerAttr(builder.getContext(), {}, value));
 }
 
 Value Builder::boolean(bool value) {
@@ -67,7 +76,7 @@ Value Builder::boolean(bool value) {
 
 Value Builder::integers(ArrayRef<int64_t> values) {
   return constant(
-      builder.getI32TensorAttr(llvm::to_vector_of<int32_t>(values)));
+      integerAttr(builder.getContext(), {std::ssize(values)}, values));
 }
 
 Value Builder::booleans(ArrayRef<bool> values) {

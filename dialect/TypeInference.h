@@ -26,11 +26,11 @@ public:
                              mlir::Type elementType) {
     return result(mlir::RankedTensorType::get(shape, elementType));
   }
-  /// Accepts the declared results, where the operands do not tell even a rank.
-  llvm::LogicalResult declaredResults() {
-    llvm::append_range(types, op->getResultTypes());
-    return llvm::success();
-  }
+  /// Accepts the declared shapes of the remaining results, or of `count` of
+  /// them, where the operands do not tell even a rank. The elements are by
+  /// default those of the first operand.
+  llvm::LogicalResult declaredResults(mlir::Type elementType = {},
+                                      size_t count = SIZE_MAX);
 
   /// Records why the op is invalid: what was found, and what was expected.
   template <typename... Args>

@@ -5,6 +5,8 @@
 #include "dialect/Program.h"
 #include "dialect/TypeInference.h"
 #include "dialect/Types.h"
+#include "lib/support/Limits.h"
+#include "lib/support/Status.h"
 
 using namespace mlir;
 
@@ -24,13 +26,15 @@ std::string acceptedTypes(const ParamSchema &param, Opset opset) {
 /// Whether `value` is computed from constants alone, as a transposed palette
 /// is.
 bool followsFromConstants(Value value) {
+  // Each user of a long chain would otherwise walk all of it.
+  constexpr size_t mostSources = 4096;
   llvm::SetVector<Value> sources;
   sources.insert(value);
   for (size_t next = 0; next < sources.size(); ++next) {
     if (isConstant(sources[next]))
       continue;
     Operation *op = sources[next].getDefiningOp();
-    if (!op || !isPure(op))
+    if (!op || !isPure(op) || next > mostSources)
       return false;
     sources.insert_range(op->getOperands());
   }
@@ -120,6 +124,28 @@ LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
   return success();
 }
 
+/// Code that decodes a compressed constant trusts the extents of its parts, and
+/// visits a part once for each use.
+LogicalResult verifyCompressed(Operation *op) {
+  for (ValueRange values :
+       {ValueRange(op->getOperands()), ValueRange(op->getResults())})
+    for (Value value : values)
+      if (auto type = dyn_cast<RankedTensorType>(value.getType());
+          type && !type.hasStaticShape())
+        return emitOpError(op, fmt::format("found {}; expected fixed extents",
+                                           describe(value)));
+  SmallVector<Operation *> parts = {op};
+  for (size_t next = 0; next < parts.size(); ++next) {
+    for (Value operand : parts[next]->getOperands())
+      if (Operation *part = operand.getDefiningOp();
+          part && part->hasTrait<Constexpr>())
+        parts.push_back(part);
+    if (absl::Status status = checkNesting(std::ssize(parts)); !status.ok())
+      return emitOpError(op, messageOf(status));
+  }
+  return success();
+}
+
 /// Whether some value could have both types.
 bool areCompatible(Type declared, Type inferred) {
   if (declared == inferred)
@@ -138,9 +164,24 @@ bool areCompatible(Type declared, Type inferred) {
 
 } // namespace
 
+LogicalResult TypeInference::declaredResults(Type elementType, size_t count) {
+  if (!elementType)
+    elementType = elementTypeOf(op->getOperand(0));
+  for (; count > 0 && types.size() < op->getNumResults(); --count) {
+    Type declared = op->getResult(types.size()).getType();
+    auto tensor = dyn_cast<RankedTensorType>(declared);
+    if (!tensor)
+      return error("the result is declared as {}; expected a tensor",
+                   spell(declared));
+    types.push_back(tensor.clone(elementType));
+  }
+  return success();
+}
+
 LogicalResult verifyAgainstSchema(Operation *op) {
   auto known = cast<MILOp>(op);
-  if (failed(verifyOperands(op, known.getSchema())))
+  if (failed(verifyOperands(op, known.getSchema())) ||
+      (op->hasTrait<Constexpr>() && failed(verifyCompressed(op))))
     return failure();
   TypeInference infer(op);
   if (failed(known.inferTypes(infer)))

@@ -155,7 +155,8 @@ LogicalResult inferFromShapeParam(TypeInference &infer, Type elementType) {
   MIL_CHECK(checkRank(infer, "shape", 1));
   MIL_CHECK(checkAtLeast(infer, "shape", 0));
   std::optional<Extents> shape = matchPartialInts(argumentOf(infer, "shape"));
-  return shape ? infer.result(*shape, elementType) : infer.declaredResults();
+  return shape ? infer.result(*shape, elementType)
+               : infer.declaredResults(elementType);
 }
 
 LogicalResult inferWindowed(TypeInference &infer, int64_t channels) {

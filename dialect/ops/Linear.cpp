@@ -46,7 +46,7 @@ LogicalResult MatmulOp::inferTypes(TypeInference &infer) {
   std::optional<bool> transposeX = getTransposeXValue();
   std::optional<bool> transposeY = getTransposeYValue();
   if (!transposeX || !transposeY)
-    return infer.declaredResults();
+    return infer.declaredResults(elementTypeOf(*leader));
   MIL_CHECK(checkRank(infer, "x", *transposeX ? 2 : 1, anyRank));
   MIL_CHECK(checkRank(infer, "y", *transposeY ? 2 : 1, anyRank));
 

@@ -22,8 +22,10 @@ LogicalResult TopkOp::inferTypes(TypeInference &infer) {
       infer, "output_indices_dtype", {"int32", "uint16"}, DType::Int32);
   MIL_CHECK(indexType);
   std::optional<int64_t> k = getKValue();
-  if (!k || !getAxisValue() || !getReturnIndicesValue())
-    return infer.declaredResults();
+  if (!k || !getAxisValue() || !getReturnIndicesValue()) {
+    MIL_CHECK(infer.declaredResults(elementTypeOf(getX()), 1));
+    return infer.declaredResults(*indexType, 1);
+  }
   Extents shape(shapeOf(getX()));
   int64_t &extent = shape[positiveAxis(*getAxisValue(), rankOf(getX()))];
   if (isKnown(extent) && *k > extent)

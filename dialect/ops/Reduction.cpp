@@ -21,7 +21,7 @@ static LogicalResult inferReduced(TypeInference &infer, StringRef param,
   std::optional<bool> keepDims = keepValue ? matchBool(keepValue) : false;
   MIL_CHECK(checkAxes(infer, axes, x));
   if ((axesValue && !axes) || !keepDims)
-    return infer.declaredResults();
+    return infer.declaredResults(elementType);
   return infer.result(
       reducedShape(shapeOf(x), sortedAxes(axes, rankOf(x)), *keepDims),
       elementType);

@@ -59,6 +59,8 @@ static FailureOr<Extents> partSizes(SplitOp op, TypeInference &infer,
                                     int64_t extent) {
   std::optional<int64_t> count = op.getNumSplitsValue();
   if (std::optional<Extents> sizes = op.getSplitSizesValue()) {
+    if (sizes->empty())
+      return infer.error("split_sizes is empty; expected at least one part");
     if (count && *count != std::ssize(*sizes))
       return infer.error(
           "split_sizes is {}; expected {} elements, as num_splits says",

@@ -43,13 +43,13 @@ LogicalResult OneHotOp::inferTypes(TypeInference &infer) {
   std::optional<int64_t> axis = getAxisValue();
   MIL_CHECK(checkAxis(infer, axis, getIndices(), 1));
   MIL_CHECK(checkAtLeast(infer, "one_hot_vector_size", 0));
+  Type type = boundElementType(infer, {"on_value", "off_value"}, DType::Int32);
   if (!axis)
-    return infer.declaredResults();
+    return infer.declaredResults(type);
   Extents shape(shapeOf(getIndices()));
   shape.insert(shape.begin() + positiveAxis(*axis, rankOf(getIndices()) + 1),
                getOneHotVectorSizeValue().value_or(dynamicExtent));
-  return infer.result(
-      shape, boundElementType(infer, {"on_value", "off_value"}, DType::Int32));
+  return infer.result(shape, type);
 }
 
 /// A scalar that is a constant, or that follows from fixed extents.
