@@ -9,6 +9,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/xxhash.h"
 
+#include <cmath>
 #include <random>
 
 namespace mil {
@@ -60,10 +61,11 @@ absl::StatusOr<Tensor> convert(const Port &port, const Tensor &value) {
     return invalid("{} holds {} values; expected {}", label(port),
                    nameOf(value.dtype()), nameOf(port.dtype));
   Tensor converted = value.cast(port.dtype);
-  if (isFloat(port.dtype))
+  if (isFloat(port.dtype) && isFloat(value.dtype()))
     return converted;
   for (int64_t i = 0; i < value.size(); ++i)
-    if (converted.getFloat(i) != value.getFloat(i))
+    if (isFloat(port.dtype) ? !std::isfinite(converted.getFloat(i))
+                            : converted.getFloat(i) != value.getFloat(i))
       return invalid("{} holds {} at element {}, which does not fit {}",
                      label(port), value.getFloat(i), i, nameOf(port.dtype));
   return converted;

@@ -39,6 +39,16 @@ inline float clamp(float x, float low, float high) {
   return minimum(maximum(x, low), high);
 }
 
+/// The first element that no other comes `Before`. NaN comes before all others.
+template <typename Before = std::greater<>, typename T>
+int64_t indexOfBest(absl::Span<T> values) {
+  int64_t best = 0;
+  for (int64_t i = 1; i < std::ssize(values) && !std::isnan(values[best]); ++i)
+    if (std::isnan(values[i]) || Before()(values[i], values[best]))
+      best = i;
+  return best;
+}
+
 inline float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 inline float softplus(float x) {
   return maximum(x, 0.0F) + std::log1p(std::exp(-std::abs(x)));

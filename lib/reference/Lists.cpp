@@ -4,7 +4,7 @@
 
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
-#include "lib/reference/Call.h"
+#include "lib/reference/Arithmetic.h"
 #include "lib/reference/View.h"
 
 using namespace mlir;
@@ -44,6 +44,14 @@ static Tensor readElement(const Call &call, const List &list, int64_t index) {
 
 static LogicalResult writeElement(const Call &call, List &list, int64_t index,
                                   const Tensor &value) {
+  auto type = cast<ListType>(call.value("ls").getType());
+  if (ArrayRef<int64_t> shape =
+          cast<RankedTensorType>(type.getElementType()).getShape();
+      failed(verifyCompatibleShape(shape, value.shape()))) {
+    call.error("an element has shape {}; expected {}",
+               spellShape(value.shape()), spellShape(shape));
+    return failure();
+  }
   if (list.grows && index >= std::ssize(list.elements) &&
       failed(resize(call, list, index + 1)))
     return failure();
@@ -96,10 +104,10 @@ static FailureOr<Values> classify(const Call &call, const List &classes) {
   if (!call.expectSize("probabilities", std::ssize(classes.elements)) ||
       failed(checkIndex(call, classes, 0)))
     return failure();
-  absl::Span<float> values = probabilities.as<float>();
+  int64_t best = indexOfBest(probabilities.as<float>());
   auto dictionary = cast<DictType>(call.getOp()->getResult(1).getType());
   DType type = toDType(dictionary.getValueType()).value_or(DType::Fp64);
-  return Values{{classes.elements[llvm::max_element(values) - values.begin()]},
+  return Values{{classes.elements[best]},
                 {probabilities.reshaped({probabilities.size()}).cast(type)}};
 }
 

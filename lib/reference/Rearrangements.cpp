@@ -2,6 +2,7 @@
 
 #include "lib/reference/Call.h"
 #include "lib/reference/View.h"
+#include "lib/support/Limits.h"
 
 namespace mil::reference {
 
@@ -136,7 +137,7 @@ static Results pad(const Call &call) {
 /// Splits the axes of `x` into `parts`, reorders those, and merges them again.
 static Tensor shuffle(const Call &call, const Tensor &x, const Shape &parts,
                       const Shape &order, const Shape &shape) {
-  if (elementCount(parts) != x.size())
+  if (checkedElementCount(parts) != x.size())
     return call.error("shape {} does not divide into whole blocks",
                       spellShape(x.shape()));
   return View(x.reshaped(parts)).permute(order).dense().reshaped(shape);
@@ -163,6 +164,8 @@ static Results spaceToChannels(const Call &call) {
   int64_t size = call.integer(BlockIsOuter ? "block_size" : "downscale_factor");
   int64_t n = x.shape()[0], c = x.shape()[1];
   int64_t h = x.shape()[2] / size, w = x.shape()[3] / size;
+  if (!call.mayAllocate(x.dtype(), {n, c, size, size, h, w}))
+    return {};
   return shuffle(call, x, {n, c, h, size, w, size},
                  BlockIsOuter ? Shape{0, 3, 5, 1, 2, 4}
                               : Shape{0, 1, 3, 5, 2, 4},
@@ -177,6 +180,8 @@ static Results spaceToBatch(const Call &call) {
   Shape block = call.integers("block_shape");
   int64_t n = x.shape()[0], c = x.shape()[1];
   int64_t h = x.shape()[2] / block[0], w = x.shape()[3] / block[1];
+  if (!call.mayAllocate(x.dtype(), {block[0], block[1], n, c, h, w}))
+    return {};
   return shuffle(call, x, {n, c, h, block[0], w, block[1]}, {3, 5, 0, 1, 2, 4},
                  {block[0] * block[1] * n, c, h, w});
 }

@@ -34,6 +34,15 @@ static Wide<T> sumOfSquares(absl::Span<T> row) {
   return sumOf(row, [](T x) { return multiply(x, x); });
 }
 
+/// For reductions that go on in floats, and so must not wrap on the way.
+template <typename T>
+static double exactSum(absl::Span<T> row, int power = 1) {
+  double sum = 0;
+  for (double x : row)
+    sum += power == 1 ? x : x * x;
+  return sum;
+}
+
 template <typename T>
 static T largest(absl::Span<T> row) {
   using Limits = std::numeric_limits<T>;
@@ -86,7 +95,6 @@ static Results reduce(const Call &call) {
   return y;
 }
 
-/// The first element that no other comes `Before`. NaN comes before all others.
 template <typename Before>
 static Results reduceToIndex(const Call &call) {
   Tensor x = call.numbers("x");
@@ -99,12 +107,7 @@ static Results reduceToIndex(const Call &call) {
   Tensor y(DType::Int32, rows.reducedShape(call.flag("keep_dims")));
   withNumberType(x, [&]<typename T>(T) {
     for (int64_t row = 0; row < y.size(); ++row) {
-      absl::Span<T> values = rowOf<T>(x, row);
-      size_t best = 0;
-      for (size_t i = 1; i < values.size() && !std::isnan(values[best]); ++i)
-        if (std::isnan(values[i]) || Before()(values[i], values[best]))
-          best = i;
-      y.as<int32_t>()[row] = static_cast<int32_t>(best);
+      y.as<int32_t>()[row] = wrap(indexOfBest<Before>(rowOf<T>(x, row)));
     }
   });
   return y;
@@ -137,12 +140,13 @@ void addReductions(DefinitionTable &table) {
     return sumOf(row, []<typename T>(T x) { return std::abs(Wide<T>{x}); });
   }>;
   table["reduce_l2_norm"] =
-      reduce<[](auto row) { return std::sqrt(sumOfSquares(row)); }>;
-  table["reduce_log_sum"] = reduce<[](auto row) { return std::log(sum(row)); }>;
+      reduce<[](auto row) { return std::sqrt(exactSum(row, 2)); }>;
+  table["reduce_log_sum"] =
+      reduce<[](auto row) { return std::log(exactSum(row)); }>;
   table["reduce_log_sum_exp"] = reduce<[](auto row) { return logSumExp(row); }>;
   table["reduce_max"] = reduce<[](auto row) { return largest(row); }>;
   table["reduce_mean"] = reduce<[](auto row) {
-    return static_cast<double>(sum(row)) / static_cast<double>(row.size());
+    return exactSum(row) / static_cast<double>(row.size());
   }>;
   table["reduce_min"] = reduce<[](auto row) { return smallest(row); }>;
   table["reduce_prod"] = reduce<[](auto row) { return product(row); }>;

@@ -51,9 +51,9 @@ static Results sortAlongAxis(const Call &call, int64_t count) {
 /// Boxes are (x, y, width, height), with x and y at the centre.
 static float intersectionOverUnion(const float *a, const float *b) {
   auto overlap = [&](int axis) {
-    float high = std::min(a[axis] + a[axis + 2] / 2, b[axis] + b[axis + 2] / 2);
-    float low = std::max(a[axis] - a[axis + 2] / 2, b[axis] - b[axis + 2] / 2);
-    return std::max(high - low, 0.0F);
+    float high = minimum(a[axis] + a[axis + 2] / 2, b[axis] + b[axis + 2] / 2);
+    float low = maximum(a[axis] - a[axis + 2] / 2, b[axis] - b[axis + 2] / 2);
+    return maximum(high - low, 0.0F);
   };
   float intersection = overlap(0) * overlap(1);
   return intersection / (a[2] * a[3] + b[2] * b[3] - intersection);
@@ -68,7 +68,7 @@ static Shape suppress(const Call &call, const Tensor &boxes,
   Shape classes(count), kept;
   for (int64_t box = 0; box < count; ++box) {
     absl::Span<float> row = rowOf<float>(scores, box);
-    classes[box] = llvm::max_element(row) - row.begin();
+    classes[box] = indexOfBest(row);
     best[box] = row[classes[box]];
   }
   float least =

@@ -148,3 +148,20 @@ def test_suppression_with_boxes_last(c):
     expected = (kept_boxes.swapaxes(1, 2), kept_scores.swapaxes(1, 2), indices)
     given = {"boxes": boxes.swapaxes(1, 2), "scores": scores.swapaxes(1, 2)}
     c.add("non_maximum_suppression", expected, iou_threshold=0.25, max_boxes=9, **given)
+
+
+@op_test(variants=[FP32])
+def test_means_and_norms_of_integers_do_not_wrap(c):
+    x = np.int32([[2**30, 2**30, 2**30, 2**30], [3 << 20, 4 << 20, 0, 0]])
+    c.add("reduce_mean", np.int32([2**30, 7 << 18]), x=x, axes=[1])
+    c.add("reduce_l2_norm", np.int32([5 << 20]), x=x[1:], axes=[1])
+    c.add("reduce_log_sum", np.log(x.sum(1, dtype=float)).astype(int), x=x, axes=[1])
+
+
+@op_test("ios16", variants=[FP32])
+def test_the_first_nan_is_a_box_s_best_score(c):
+    boxes = np.array([[[0.0, 0, 1, 1], [5, 5, 1, 1]]])
+    scores = np.array([[[0.5, np.nan], [0.25, 0]]])
+    kept = (boxes[:, 1:], scores[:, 1:], np.array([[1]]), np.array([1]))
+    options = {"iou_threshold": 0.5, "score_threshold": 0.125, "max_boxes": 1}
+    c.add("non_maximum_suppression", kept, boxes=boxes, scores=scores, **options)

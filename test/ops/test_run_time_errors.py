@@ -91,6 +91,23 @@ def test_list_index_is_checked(tmp_path, engine):
     assert "list_read 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
 
 
+def test_list_elements_keep_their_shape(tmp_path, engine):
+    p = Program()
+    ls = p.op("make_list", "list<tensor<fp32, [3]>, 1>", elem_shape=[p.const(3)])
+    ls = p.op("list_write", ls, name="bad", ls=ls, index=0, value=open_input(p, "x", X[0]))
+    p.output(p.op("list_length", 1, ls=ls))
+    assert "list_write 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
+def test_computed_recurrent_weights_are_checked(tmp_path, engine):
+    p = Program()
+    weight, short = np.ones((4, 4), np.float32), Type("fp32", [None])
+    bias = p.op("fill", short, shape=p.op("abs", [1], x=[-1]))
+    layer = {"initial_h": X, "weight_ih": weight, "weight_hh": weight, "bias": bias}
+    p.output(*p.ops("rnn", [X[None], X], ["bad", "h"], x=p.input("x", X[None]), **layer))
+    assert "rnn 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
 def test_unknown_op_is_named(tmp_path, engine):
     p = Program()
     p.output(p.op("from_the_future", X, name="bad", x=p.input("x", X)))

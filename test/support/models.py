@@ -1,11 +1,20 @@
 """Facts about saved models, and models of several functions."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from .program import Program
-from .tools import tool
+from .tools import BUILD, tool
+
+
+def dialect_ops() -> set[str]:
+    """The ops of the dialect that have a spelling in MIL."""
+    headers = "".join(path.read_text() for path in (BUILD / "dialect" / "ops").glob("*.h.inc"))
+    ops = set(re.findall(r'"mil\.(\w+)"', headers)) - {"opaque", "yield"}
+    assert len(ops) > 150
+    return ops
 
 
 def statistics(model: Path) -> Any:

@@ -93,6 +93,11 @@ def test_bad_inputs(tmp_path, arrays, message):
     assert message in refusal(doubler(tmp_path, np.int32([0, 0])), arrays)
 
 
+def test_an_integer_must_fit_a_float_input(tmp_path):
+    message = refusal(doubler(tmp_path, np.float16([0, 0])), {"x": [1, 70000]})
+    assert "holds 70000 at element 1, which does not fit fp16" in message
+
+
 def test_a_misspelt_state_is_not_taken_for_zeros(tmp_path):
     message = refusal(accumulator(tmp_path), {"x": [1, 2], "totals": [1, 2]})
     assert "'totals' is not an input, and 'total' is missing" in message
