@@ -18,7 +18,10 @@ include(Components)
 include(Protobuf)
 
 if(MIL_FUZZ)
-  add_compile_options(-gline-tables-only -fsanitize=address,undefined,fuzzer-no-link
+  # The assertions in MLIR's headers catch bad casts, and overruns that stay
+  # inside a context's memory.
+  add_compile_options(-UNDEBUG -gline-tables-only
+                      -fsanitize=address,undefined,fuzzer-no-link
                       -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
