@@ -2,11 +2,11 @@
 
 #include "test/random/Checks.h"
 
+#include "dialect/Constants.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/jit/Jit.h"
 #include "lib/package/ProgramProto.h"
-#include "lib/reference/Evaluator.h"
 #include "lib/text/Text.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -16,6 +16,7 @@
 #include "llvm/TargetParser/Triple.h"
 
 #include <cmath>
+#include <deque>
 
 using namespace mlir;
 
@@ -24,58 +25,17 @@ namespace {
 
 using Results = FailureOr<std::vector<Tensor>>;
 
-Results run(Executable &executable, const Program &program) {
-  std::vector<Tensor> arguments;
-  for (const Tensor &input : program.inputs)
-    arguments.push_back(input.clone());
-  Results results = executable.run(arguments);
-  if (failed(results))
-    return failure();
-  for (auto [type, before, after] : llvm::zip(
-           program.function().getArgumentTypes(), program.inputs, arguments)) {
-    if (isa<StateType>(type))
-      results->push_back(after);
-    else if (std::memcmp(before.bytes(), after.bytes(), before.byteSize()) != 0)
-      return LogicalResult(
-          program.function().emitError("the run changed an input"));
-  }
-  return results;
-}
+constexpr double fp16Tolerance = 1e-2;
+constexpr int64_t smallestCompressed = 8;
 
-/// As a share of a result's largest element, or of 1. Rewrites round fp16
-/// constants anew.
+/// Rewrites round fp16 constants anew.
 double toleranceFor(const Program &program) {
   auto isHalf = [](Type type) { return toDType(type) == DType::Fp16; };
   WalkResult halves = program.function().walk([&](Operation *op) {
     return llvm::any_of(op->getOperandTypes(), isHalf) ? WalkResult::interrupt()
                                                        : WalkResult::advance();
   });
-  return halves.wasInterrupted() ? 1e-2 : 1e-4;
-}
-
-std::string compare(const Results &found, ArrayRef<Tensor> expected,
-                    double tolerance) {
-  if (failed(found))
-    return "it does not run";
-  if (found->size() != expected.size())
-    return fmt::format("it has {} results; expected {}", found->size(),
-                       expected.size());
-  for (auto [index, got, want] : llvm::enumerate(*found, expected)) {
-    if (got.dtype() != want.dtype() || got.shape() != want.shape())
-      return fmt::format("result {} is {}; expected {}", index, got.typeName(),
-                         want.typeName());
-    double scale = 1;
-    for (int64_t i : llvm::seq(want.size()))
-      if (std::isfinite(want.getFloat(i)))
-        scale = std::max(scale, std::abs(want.getFloat(i)));
-    double limit = isFloat(want.dtype()) ? tolerance * scale : 0;
-    for (int64_t i : llvm::seq(want.size()))
-      if (double a = got.getFloat(i), b = want.getFloat(i);
-          a != b && !(std::abs(a - b) <= limit))
-        return fmt::format("element {} of result {} is {}; expected {}", i,
-                           index, a, b);
-  }
-  return {};
+  return halves.wasInterrupted() ? fp16Tolerance : 1e-4;
 }
 
 std::string firstDifference(StringRef found, StringRef expected) {
@@ -106,40 +66,100 @@ std::string withShapes(std::string passes, const Program &program) {
 
 /// Gives what went wrong, if anything. Verifies only a program that changed.
 std::string applyPasses(const std::string &passes, Program &program,
-                        bool &changed) {
-  PassManager manager(program.module->getContext(),
-                      ModuleOp::getOperationName(),
-                      PassManager::Nesting::Implicit);
-  manager.enableVerifier(StringRef(passes).contains(','));
-  OperationFingerPrint before(*program.module);
+                        const Outcome &expected, bool &changed) {
+  std::deque<PassManager> managers;
   // Unlike the pipeline parser, this nests function passes, as flags do.
   std::string pipeline = withShapes(passes, program);
   for (StringRef pass : llvm::split(pipeline, ',')) {
     auto [name, options] = pass.rtrim('}').split('{');
+    PassManager &manager = managers.emplace_back(
+        program.module->getContext(), ModuleOp::getOperationName(),
+        PassManager::Nesting::Implicit);
+    manager.enableVerifier(false);
     const PassInfo *info = PassInfo::lookup(name);
     if (!info ||
         failed(info->addToPipeline(manager, options,
                                    [](const Twine &) { return failure(); })))
       return fmt::format("there is no pass '{}'", pass);
   }
-  if (failed(manager.run(*program.module)))
-    return "the passes fail";
-  changed = before != OperationFingerPrint(*program.module);
-  return changed && failed(verify(*program.module)) ? "the result is invalid"
-                                                    : "";
+  bool refuses = false;
+  Outcome outcome = observe(program, [&]() -> Results {
+    for (PassManager &manager : managers) {
+      OperationFingerPrint before(*program.module);
+      if ((refuses = failed(manager.run(*program.module))))
+        return failure();
+      if (before == OperationFingerPrint(*program.module))
+        continue;
+      changed = true;
+      if (failed(verify(*program.module)))
+        return failure();
+    }
+    return std::vector<Tensor>();
+  });
+  if (succeeded(outcome.results))
+    return {};
+  changed = false;
+  // The verifier refuses for a pass that meets an extent past int32, or that
+  // shows up a fault in a block that did not run.
+  refuses |= StringRef(outcome.errors).contains("int64") ||
+             StringRef(passes).contains("mil-fix-shapes");
+  if (failed(expected.results) || (refuses && expected.mayBeRefused))
+    return {};
+  return (refuses ? "the passes fail:" : "the result is invalid:") +
+         outcome.errors;
 }
 
-/// For a pass that rounds, cuts, lowers or only reports, of which a valid
-/// program is all that is asked.
+std::string checkPasses(const std::string &passes, const Program &program,
+                        const Outcome &expected, double tolerance) {
+  Program copy = program.clone();
+  bool changed = false;
+  if (std::string fault = applyPasses(passes, copy, expected, changed);
+      !fault.empty() || !changed)
+    return fault;
+  return compare(runReference(copy), expected, tolerance);
+}
+
+/// For a pass that lowers or only reports, of which a valid program is all that
+/// is asked.
 Check validityCheck(const std::string &passes) {
-  return {passes, [passes](const Program &program, ArrayRef<Tensor>) {
+  return {passes, [passes](const Program &program, const Outcome &expected) {
             Program copy = program.clone();
             bool changed = false;
-            return applyPasses(passes, copy, changed);
+            return applyPasses(passes, copy, expected, changed);
           }};
 }
 
-std::string checkText(const Program &program, ArrayRef<Tensor> expected) {
+/// A copy with numbers that fp16 holds, and weights of three values, so that
+/// casting and compressing them loses next to nothing.
+Program coarsened(const Program &program) {
+  Program copy = program.clone();
+  for (Tensor &input : copy.inputs)
+    if (input.dtype() == DType::Fp32)
+      input = input.cast(DType::Fp16).cast(DType::Fp32);
+  copy.function().walk([](ConstOp op) {
+    std::optional<DType> type = toDType(op.getType());
+    if (!type || !isFloat(*type) || !isAvailable(op))
+      return;
+    Tensor value = readTensor(op)->cast(DType::Fp16).cast(*type).clone();
+    if (value.rank() >= 2 && value.size() >= smallestCompressed)
+      for (int64_t i : llvm::seq(value.size()))
+        if (double old = value.getFloat(i); std::isfinite(old))
+          value.setFloat(i, old > 0.1 ? 0.25 : old < -0.1 ? -0.25 : 0);
+    op.setValAttr(toAttribute(op.getContext(), value));
+  });
+  return copy;
+}
+
+Check lossyCheck(const std::string &passes) {
+  return {passes, [passes](const Program &program, const Outcome &original) {
+            Program coarse = coarsened(program);
+            Outcome expected = expectationOf(coarse);
+            expected.mayBeRefused = original.mayBeRefused;
+            return checkPasses(passes, coarse, expected, fp16Tolerance);
+          }};
+}
+
+std::string checkText(const Program &program, const Outcome &expected) {
   std::string text = textOf(*program.module);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text), {});
@@ -151,7 +171,7 @@ std::string checkText(const Program &program, ArrayRef<Tensor> expected) {
   return fault.empty() ? compare(runReference(read), expected, 0) : fault;
 }
 
-std::string checkProtobuf(const Program &program, ArrayRef<Tensor> expected) {
+std::string checkProtobuf(const Program &program, const Outcome &expected) {
   constexpr int versionOfIos15 = 6;
   FailureOr<std::string> bytes = writeProgram(*program.module);
   if (failed(bytes))
@@ -166,7 +186,7 @@ std::string checkProtobuf(const Program &program, ArrayRef<Tensor> expected) {
              : "it is written differently the second time";
 }
 
-std::string checkContainer(const Program &program, ArrayRef<Tensor> expected,
+std::string checkContainer(const Program &program, const Outcome &expected,
                            Model &model, const std::filesystem::path &path) {
   if (failed(model.save(*program.module, path)))
     return "it cannot be saved";
@@ -184,6 +204,43 @@ std::string checkContainer(const Program &program, ArrayRef<Tensor> expected,
   return fault.empty() ? compare(runReference(read), expected, 0) : fault;
 }
 
+/// Whether an op is unknown or a weight is absent. The JIT and the reference
+/// evaluator find that out at different times.
+bool isIncomplete(const Program &program) {
+  return program.function()
+      .walk([](Operation *op) {
+        return isa<OpaqueOp>(op) ||
+                       (isa<ConstOp>(op) && !isAvailable(op->getResult(0)))
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+std::string checkJit(const JitOptions &options, const Program &program,
+                     const Outcome &expected) {
+  std::unique_ptr<JitExecutable> jit;
+  // The second call meets what the first left in the arena.
+  for (int call = 0; call < 2; ++call) {
+    Outcome found = observe(program, [&]() -> Results {
+      if (!jit)
+        if (auto compiled = compileJit(program.function(), options);
+            succeeded(compiled))
+          jit = std::move(*compiled);
+      return jit ? run(*jit, program) : Results();
+    });
+    if (isIncomplete(program))
+      break;
+    if (succeeded(found.results) && failed(expected.results) &&
+        !expected.meetsLimit())
+      return "it runs, but the reference evaluator says:" + expected.errors;
+    if (std::string fault = compare(found, expected, toleranceFor(program));
+        !fault.empty() || !jit)
+      return fault;
+  }
+  return {};
+}
+
 } // namespace
 
 std::string textOf(ModuleOp module) {
@@ -192,24 +249,10 @@ std::string textOf(ModuleOp module) {
   return succeeded(exportMIL(module, stream)) ? text : "";
 }
 
-Results runReference(const Program &program) {
-  FailureOr<std::unique_ptr<Executable>> executable =
-      compileReference(program.function(), Precision::Fp32);
-  if (failed(executable))
-    return failure();
-  return run(**executable, program);
-}
-
 Check passCheck(const std::string &passes) {
-  return {passes,
-          [passes](const Program &program,
-                   ArrayRef<Tensor> expected) -> std::string {
-            Program copy = program.clone();
-            bool changed = false;
-            if (std::string fault = applyPasses(passes, copy, changed);
-                !fault.empty() || !changed)
-              return fault;
-            return compare(runReference(copy), expected, toleranceFor(program));
+  return {passes, [passes](const Program &program, const Outcome &expected) {
+            return checkPasses(passes, program, expected,
+                               toleranceFor(program));
           }};
 }
 
@@ -249,11 +292,18 @@ std::vector<Check> passChecks(uint64_t seed) {
   dice.shuffle(passes);
   passes.resize(dice.between(3, 7));
   checks.push_back(passCheck(llvm::join(passes, ",")));
-  checks.push_back(validityCheck(dice.oneOf(
-      {"convert-mil-to-linalg", "mil-cast-fp16", "mil-prepare-ane",
-       "mil-extract", "mil-lint-ane,mil-print-graph,mil-print-stats",
-       "mil-raise-opset,mil-palettize{bits=2 min-size=8}",
-       "mil-raise-opset,mil-quantize{bits=4 block-size=2 min-size=8}"})));
+  checks.push_back(lossyCheck(dice.oneOf<std::string>(
+      {"mil-cast-fp16", "mil-prepare-ane",
+       fmt::format("mil-raise-opset,mil-palettize{{bits=2 min-size={}}}",
+                   smallestCompressed),
+       fmt::format("mil-raise-opset,mil-quantize{{bits=4 block-size=2 "
+                   "min-size={}}}",
+                   smallestCompressed)})));
+  checks.push_back(validityCheck(
+      dice.percent(2)
+          ? "mil-lower-to-llvm"
+          : dice.oneOf({"convert-mil-to-linalg", "mil-extract",
+                        "mil-lint-ane,mil-print-graph,mil-print-stats"})));
   return checks;
 }
 
@@ -265,11 +315,10 @@ std::vector<Check> roundTripChecks(uint64_t seed, Model &model,
   if (seed % 16 == 0) {
     std::filesystem::path path =
         folder / (seed % 32 == 0 ? "saved.mlpackage" : "saved.mlmodelc");
-    checks.push_back(
-        {path.filename(),
-         [&model, path](const Program &program, ArrayRef<Tensor> expected) {
-           return checkContainer(program, expected, model, path);
-         }});
+    checks.push_back({path.filename(), [&model, path](const Program &program,
+                                                      const Outcome &expected) {
+                        return checkContainer(program, expected, model, path);
+                      }});
   }
   return checks;
 }
@@ -293,19 +342,8 @@ std::vector<Check> jitChecks(uint64_t seed) {
         std::array{"fp32", "fp16", "fast"}[static_cast<int>(options.precision)],
         options.threads);
     checks.push_back(
-        {name,
-         [options](const Program &program,
-                   ArrayRef<Tensor> expected) -> std::string {
-           FailureOr<std::unique_ptr<JitExecutable>> jit =
-               compileJit(program.function(), options);
-           if (failed(jit))
-             return "it does not compile";
-           // The second call meets what the first left in the arena.
-           std::string fault =
-               compare(run(**jit, program), expected, toleranceFor(program));
-           return fault.empty() ? compare(run(**jit, program), expected,
-                                          toleranceFor(program))
-                                : fault;
+        {name, [options](const Program &program, const Outcome &expected) {
+           return checkJit(options, program, expected);
          }});
   }
   return checks;

@@ -4,22 +4,18 @@
 #define MIL_TEST_RANDOM_CHECKS_H
 
 #include "lib/model/Model.h"
-#include "test/random/Program.h"
+#include "test/random/Outcome.h"
 
 namespace mil::random {
 
 struct Check {
   std::string name;
-  /// Gives what is wrong, or nothing. Its second argument is what
-  /// `runReference` gave.
-  std::function<std::string(const Program &, llvm::ArrayRef<Tensor>)> run;
+  /// Gives what is wrong, or nothing.
+  std::function<std::string(const Program &, const Outcome &expected)> run;
 };
 
 /// Empty if the program cannot be printed.
 std::string textOf(mlir::ModuleOp module);
-
-/// The outputs, then the final states.
-mlir::FailureOr<std::vector<Tensor>> runReference(const Program &program);
 
 /// Each pass alone, and some in an order that follows from `seed`.
 std::vector<Check> passChecks(uint64_t seed);

@@ -5,7 +5,6 @@
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
-#include "dialect/TypeInference.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -32,7 +31,7 @@ Graph::Graph(MLIRContext *context, uint64_t seed)
 }
 
 Program Graph::finish() {
-  Values outputs;
+  Values outputs = labels;
   for (Value value : pool)
     if (value.getDefiningOp() && percent(value.use_empty() ? 95 : 4))
       outputs.push_back(value);
@@ -58,28 +57,38 @@ void Graph::name(Operation *op) {
 void Graph::offer(Operation *op) {
   name(op);
   for (Value result : op->getResults())
-    if (!op->hasTrait<Constexpr>() && isa<RankedTensorType>(result.getType()) &&
-        !samples[result].isExtreme)
+    if (isa<ClassifyOp>(op))
+      labels.push_back(result);
+    else if (!op->hasTrait<Constexpr>() &&
+             isa<RankedTensorType>(result.getType()) &&
+             !samples[result].isExtreme)
       pool.push_back(result);
 }
 
 Value Graph::constant(const Tensor &tensor) {
   Location loc = builder.getUnknownLoc();
-  bool inFile = tensor.dtype() != DType::String &&
-                (bitWidth(tensor.dtype()) < 8 || tensor.size() > 32);
-  auto op = ConstOp::create(builder, loc,
-                            inFile ? *storeTensor(loc, tensor)
-                                   : toDenseAttr(loc.getContext(), tensor));
-  if (inFile || flip())
+  auto op =
+      ConstOp::create(builder, loc, toAttribute(loc.getContext(), tensor));
+  if (isa<BlobAttr>(op.getVal()) || flip())
     name(op);
   else
     op->setLoc(literalLoc(loc));
-  samples[op] = {.value = tensor,
-                 .isExtreme =
-                     isFloat(tensor.dtype()) &&
-                     llvm::any_of(llvm::seq(tensor.size()), [&](int64_t i) {
-                       return tensor.getFloat(i) < -1000;
-                     })};
+  samples[op] = Samples::Sample::ofConstant(tensor);
+  return op;
+}
+
+Value Graph::constantList(ArrayRef<Tensor> elements) {
+  MLIRContext *context = builder.getContext();
+  auto type = ListType::get(context, typeOf(context, elements.front()),
+                            std::ssize(elements));
+  auto op = ConstOp::create(
+      builder, literalLoc(builder.getUnknownLoc()),
+      AggregateAttr::get(context, type,
+                         builder.getArrayAttr(llvm::map_to_vector(
+                             elements, [&](const Tensor &element) -> Attribute {
+                               return toDenseAttr(context, element);
+                             }))));
+  samples.evaluate(op);
   return op;
 }
 
@@ -156,22 +165,11 @@ Operation *Graph::draft(StringRef kind, ArrayRef<Arg> arguments) {
 /// Replaces `draft` with an op that has its inferred results, or with null.
 Operation *Graph::withResults(Operation *draft) {
   OwningOpRef<Operation *> owner = draft;
-  // Inference trusts that operands fit the schema, so verify first. The draft
-  // fails in any case, but on its count of results only if all else is right.
-  bool isValid = true;
-  {
-    ScopedDiagnosticHandler handler(
-        builder.getContext(), [&](Diagnostic &diagnostic) {
-          isValid = StringRef(diagnostic.str()).contains("has 0 results");
-        });
-    (void)verifyAgainstSchema(draft);
-  }
-  TypeInference infer(draft);
-  if (!isValid || failed(cast<MILOp>(draft).inferTypes(infer)) ||
-      (infer.getTypes().empty() && !isa<WriteStateOp>(draft)))
+  std::optional<SmallVector<Type>> types = inferResults(draft);
+  if (!types || (types->empty() && !isa<WriteStateOp>(draft)))
     return nullptr;
   Operation *op = builder.insert(Operation::create(
-      draft->getLoc(), draft->getName(), infer.getTypes(), draft->getOperands(),
+      draft->getLoc(), draft->getName(), *types, draft->getOperands(),
       draft->getRawDictionaryAttrs(), draft->getPropertiesStorage(), {},
       draft->getNumRegions()));
   for (auto [to, from] : llvm::zip(op->getRegions(), draft->getRegions()))
@@ -190,7 +188,8 @@ Operation *Graph::create(StringRef kind, ArrayRef<Arg> arguments) {
   // Converters often know more extents than follow from the operands' types.
   if (isDynamic && depth == 0 && percent(15))
     for (Value result : op->getResults())
-      result.setType(tensorTypeOf(result).clone(shape(result)));
+      if (auto type = dyn_cast<RankedTensorType>(result.getType()))
+        result.setType(type.clone(shape(result)));
   offer(op);
   return op;
 }
@@ -202,16 +201,6 @@ Value Graph::op(StringRef kind, ArrayRef<Arg> arguments) {
     return values->front();
   const Value *first = std::get_if<Value>(&arguments.front().value);
   return first ? *first : floats();
-}
-
-Value Graph::listOp(StringRef kind, ArrayRef<Arg> arguments, Value result) {
-  Operation *op = withResults(draft(kind, arguments));
-  if (result) {
-    Samples::Sample sample = samples[result];
-    samples[op->getResult(0)] = sample;
-  }
-  offer(op);
-  return op->getResult(0);
 }
 
 void Graph::fill(Region &region, const Values &initial,

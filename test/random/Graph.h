@@ -1,6 +1,5 @@
 //===- Graph.h - What recipes build a program with ------------------------===//
 //
-//
 // A recipe proposes ops. One that is invalid or ill-conditioned is left out,
 // and its first operand stands in for its result, which makes a near miss.
 //
@@ -72,6 +71,7 @@ public:
   Value constant(const Shape &shape, double low = -1, double high = 1) {
     return constant(shape, floatType, low, high);
   }
+  Value constantList(llvm::ArrayRef<Tensor> elements);
   Value scalar(double number, DType type);
   Value scalar(double number) { return scalar(number, floatType); }
   /// A constant or an input, of int32 from 0 to `count` - 1.
@@ -97,9 +97,6 @@ public:
   /// Adds `cond` or `while_loop`, whose regions `build` fills.
   void nest(llvm::StringRef kind, const Arg &argument,
             llvm::function_ref<void(mlir::Operation *)> build);
-  /// Adds a valid op on lists. If it gives a tensor, that equals `result`.
-  Value listOp(llvm::StringRef kind, llvm::ArrayRef<Arg> arguments,
-               Value result = {});
 
   const Opset opset;
   const DType floatType;
@@ -121,6 +118,8 @@ private:
   Samples samples;
   /// The values in scope that recipes may use, oldest first.
   Values pool;
+  /// The results of `classify`, which only outputs take.
+  Values labels;
   int names = 0;
 };
 

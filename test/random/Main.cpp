@@ -1,6 +1,5 @@
 //===- Main.cpp - mil-random-programs -------------------------------------===//
 //
-//
 // Checks seeded programs in batches, each in a process of its own, so that a
 // crash or a hang is one more failure with a seed.
 //
@@ -9,12 +8,15 @@
 #include "dialect/Names.h"
 #include "dialect/Notices.h"
 #include "dialect/Program.h"
+#include "lib/support/Limits.h"
+#include "lib/support/MemoryInUse.h"
 #include "lib/tensor/Npz.h"
 #include "lib/text/Text.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 #include "passes/Passes.h"
 #include "test/random/Checks.h"
+#include "test/random/Mutate.h"
 #include "test/random/Shrink.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -54,6 +56,9 @@ struct Options {
                             "Text and packages are fixed points"),
                  clEnumValN(Kind::Jit, "jit",
                             "The JIT agrees with the reference evaluator"))};
+  cl::opt<bool> mutants{"mutants",
+                        cl::desc("Make each program odd or hostile first"),
+                        cl::cat(category)};
   cl::opt<std::string> passes{"passes", cl::desc("Check only this pipeline"),
                               cl::cat(category)};
   cl::opt<std::string> plugin{"load-pass-plugin",
@@ -73,7 +78,7 @@ struct Options {
 /// How far a batch got. It is in memory that outlives the batch's process.
 struct Progress {
   uint64_t seed;
-  /// An index into the seed's checks, or -1 while the program is generated.
+  /// An index into the seed's checks, or -1 before the first.
   int check;
 };
 
@@ -123,19 +128,19 @@ public:
     for (; progress.seed < end && hasTime(); ++progress.seed) {
       restartWatchdog();
       progress.check = -1;
-      Program program = generate(&model->context(), progress.seed);
+      Program program = programFor(progress.seed);
       if (options.print) {
         fmt::print("// seed {}\n{}\n", progress.seed, textOf(*program.module));
         continue;
       }
-      FailureOr<std::vector<Tensor>> expected = runReference(program);
-      if (failed(expected) || failed(verify(*program.module))) {
-        fmt::print("{}\n", errors);
+      Outcome expected = expect(program);
+      if (!isFair(expected) || failed(verify(*program.module))) {
+        fmt::print("{}{}\n", expected.errors, errors);
         return false;
       }
       for (const Check &check : checksFor(progress.seed)) {
         ++progress.check;
-        if (!check.run(program, *expected).empty())
+        if (!check.run(program, expected).empty())
           return false;
       }
       errors.clear();
@@ -145,21 +150,25 @@ public:
 
   /// Shrinks, prints and saves a program whose check ended as `outcome`.
   void report(const Progress &progress, int outcome) {
-    Check check = checksFor(progress.seed)[progress.check];
+    Check check =
+        progress.check < 0
+            ? Check{"the reference evaluator",
+                    [](const Program &, const Outcome &) { return ""; }}
+            : checksFor(progress.seed)[progress.check];
     fmt::print("  in {}\n", check.name);
     auto attempt = [&](const Program &program, bool explains) {
       return isolated([&] {
         restartWatchdog();
         errors.clear();
-        FailureOr<std::vector<Tensor>> expected = runReference(program);
+        Outcome expected = expect(program);
         std::string fault =
-            failed(expected) ? "" : check.run(program, *expected);
+            isFair(expected) ? check.run(program, expected) : "";
         if (explains)
           fmt::print("  {}{}\n", fault, errors);
         return fault.empty();
       });
     };
-    Program program = generate(&model->context(), progress.seed);
+    Program program = programFor(progress.seed);
     // Each attempt at a hang would take a minute.
     if (outcome != -SIGPROF) {
       program = shrink(std::move(program), [&](const Program &candidate) {
@@ -173,6 +182,28 @@ public:
   }
 
 private:
+  Program programFor(uint64_t seed) {
+    limits() = {};
+    Program program = generate(&model->context(), seed);
+    if (!options.mutants)
+      return program;
+    // Mutants often ask for all that they can get.
+    limits().allocationBytes = bytesInUse() + (int64_t{4} << 20);
+    limits().loopTrips = 200;
+    return mutate(std::move(program), seed);
+  }
+
+  /// Recipes keep only the ops that run and are well conditioned.
+  Outcome expect(const Program &program) const {
+    Outcome expected =
+        options.mutants ? expectationOf(program) : runReference(program);
+    expected.mayBeRefused = options.mutants;
+    return expected;
+  }
+  bool isFair(const Outcome &expected) const {
+    return options.mutants || succeeded(expected.results);
+  }
+
   std::vector<Check> checksFor(uint64_t seed) {
     std::vector<Check> checks;
     if (!options.passes.empty())
@@ -232,13 +263,11 @@ unsigned checkSeeds(const Options &options, const fs::path &scratch) {
                : outcome == -SIGPROF
                    ? "hangs"
                    : fmt::format("crashes with signal {}", -outcome));
-    if (progress.check < 0)
-      fmt::print("  in the generator or the reference evaluator\n");
-    else
-      isolated([&] {
-        Session(options, scratch).report(progress, outcome);
-        return true;
-      });
+    if (isolated([&] {
+          Session(options, scratch).report(progress, outcome);
+          return true;
+        }) != 0)
+      fmt::print("  in the generator or the verifier\n");
     ++progress.seed;
   }
   fmt::print("{} programs, {} failed\n", progress.seed - options.seed,
@@ -259,6 +288,7 @@ int main(int argc, char **argv) {
         .registerPassRegistryCallbacks();
   // Kernels of random programs would only fill the user's cache.
   setenv("MIL_CACHE_DIR", "", /*overwrite=*/1);
+  setenv("MIL_CHECK_KERNEL_KEYS", "1", /*overwrite=*/1);
 
   llvm::SmallString<128> scratch;
   llvm::ExitOnError("error: ")(llvm::errorCodeToError(

@@ -2,8 +2,10 @@
 
 #include "test/random/Program.h"
 
+#include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
+#include "dialect/TypeInference.h"
 
 using namespace mlir;
 
@@ -42,6 +44,29 @@ void Program::removeUnusedInputs() {
     (void)function().eraseArgument(index);
     inputs.erase(inputs.begin() + index);
   }
+}
+
+std::optional<SmallVector<Type>> inferResults(Operation *op) {
+  // Inference trusts that operands fit the schema, so verify first. That fails
+  // on the results only if all else is right.
+  bool isValid = true;
+  ScopedDiagnosticHandler handler(op->getContext(), [&](Diagnostic &error) {
+    std::string message = error.str();
+    isValid = StringRef(message).contains(" results; expected") ||
+              StringRef(message).contains("the result is declared as");
+  });
+  (void)verifyAgainstSchema(op);
+  TypeInference infer(op);
+  if (!isValid || failed(cast<MILOp>(op).inferTypes(infer)))
+    return std::nullopt;
+  return llvm::to_vector(infer.getTypes());
+}
+
+TypedAttr toAttribute(MLIRContext *context, const Tensor &tensor) {
+  bool inFile = tensor.dtype() != DType::String &&
+                (bitWidth(tensor.dtype()) < 8 || tensor.size() > 32);
+  return inFile ? *storeTensor(UnknownLoc::get(context), tensor)
+                : toDenseAttr(context, tensor);
 }
 
 } // namespace mil::random

@@ -23,6 +23,13 @@ struct Program {
   void removeUnusedInputs();
 };
 
+/// The types that the op's operands give it, whatever it declares, or nothing
+/// if they are invalid.
+std::optional<llvm::SmallVector<mlir::Type>> inferResults(mlir::Operation *op);
+
+/// Writes large and sub-byte tensors to a weight file, as converters do.
+mlir::TypedAttr toAttribute(mlir::MLIRContext *context, const Tensor &tensor);
+
 /// The same seed gives the same valid, well-conditioned program.
 Program generate(mlir::MLIRContext *context, uint64_t seed);
 

@@ -3,6 +3,7 @@
 #include "test/random/Samples.h"
 
 #include "dialect/Constants.h"
+#include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/reference/Evaluator.h"
 
@@ -32,7 +33,8 @@ bool onlyMoves(Operation *op) {
 
 bool jumps(Operation *op) {
   return isa<CeilOp, FloorOp, FloorDivOp, ModOp, RoundOp, SignOp,
-             ThresholdedReluOp, NonMaximumSuppressionOp>(op) ||
+             ThresholdedReluOp, NonMaximumSuppressionOp, RandomCategoricalOp>(
+             op) ||
          (!isa<ShapeOp>(op) &&
           llvm::any_of(op->getResultTypes(),
                        [](Type type) { return !isFloat(*toDType(type)); }));
@@ -48,6 +50,26 @@ bool staysExact(Operation *op, const Tensor &result) {
     double scaled = result.getFloat(i) * 64;
     return scaled == std::floor(scaled) && std::abs(scaled) <= 2048;
   });
+}
+
+/// MIL leaves an index below minus the extent undefined. Raising the opset adds
+/// the extent to it, after which it may count from the end.
+bool mayWrapTwice(Operation *op, ArrayRef<Tensor> operands) {
+  MutableArrayRef<OpOperand> indices = getArgument(op, "indices");
+  if (opsetOf(op) >= Opset::ios17 || indices.empty() ||
+      op->hasTrait<Constexpr>())
+    return false;
+  Shape extents = operands.front().shape();
+  if (MutableArrayRef<OpOperand> axis = getArgument(op, "axis");
+      !axis.empty() && !isa<OneHotOp>(op))
+    extents = {extents[positiveAxis(
+        operands[axis[0].getOperandNumber()].getInt(0), std::ssize(extents))]};
+  return llvm::any_of(operands[indices[0].getOperandNumber()].toInts(),
+                      [&](int64_t index) {
+                        return llvm::any_of(extents, [&](int64_t extent) {
+                          return index < -extent && index >= -2 * extent;
+                        });
+                      });
 }
 
 /// Infinite if any element is NaN.
@@ -130,13 +152,13 @@ bool Samples::evaluatePlain(Operation *op) {
     exact &= !operand.shadow;
     extreme |= operand.isExtreme;
   }
-  if (!exact && jumps(op))
+  if ((!exact && jumps(op)) || mayWrapTwice(op, values))
     return false;
   FailureOr<std::vector<Tensor>> results =
       evaluateOp(op, values, Precision::Fp32);
-  if (failed(results) || llvm::any_of(*results, [](const Tensor &result) {
-        return result.size() == 0 || result.size() > mostElements ||
-               result.rank() > 5;
+  if (failed(results) || llvm::any_of(*results, [&](const Tensor &result) {
+        return (result.size() == 0 && !allowsEmpty) ||
+               result.size() > mostElements || result.rank() > 5;
       }))
     return false;
   FailureOr<std::vector<Tensor>> strayed =
@@ -163,9 +185,67 @@ bool Samples::evaluatePlain(Operation *op) {
   return true;
 }
 
+Samples::Sample Samples::Sample::ofConstant(const Tensor &tensor) {
+  return {.value = tensor,
+          .isExtreme = isFloat(tensor.dtype()) &&
+                       llvm::any_of(llvm::seq(tensor.size()), [&](int64_t i) {
+                         return tensor.getFloat(i) < -1000;
+                       })};
+}
+
+bool Samples::evaluateConstant(ConstOp op) {
+  if (isa<ListType>(op.getType())) {
+    samples[op] = {
+        .list =
+            reference::readList(op).value_or(reference::RuntimeValue()).list};
+    return samples[op].list != nullptr;
+  }
+  Tensor tensor = readTensor(op).value_or(Tensor());
+  samples[op] = Sample::ofConstant(tensor);
+  return bool(tensor);
+}
+
+bool Samples::evaluateList(Operation *op) {
+  // These copies keep the op from updating a list in place.
+  std::vector<Sample> operands = samplesOf(op->getOperands());
+  SmallVector<reference::RuntimeValue> values, shadows;
+  bool exact = true;
+  for (const Sample &operand : operands) {
+    values.push_back({operand.value, operand.list});
+    shadows.push_back({operand.shadow ? operand.shadow : operand.value,
+                       operand.shadowList ? operand.shadowList : operand.list});
+    exact &= !operand.shadow && !operand.shadowList;
+  }
+  auto results = reference::runListOp(op, values);
+  auto strayed = reference::runListOp(op, shadows);
+  if (failed(results) || failed(strayed) || (!exact && isa<ClassifyOp>(op)))
+    return false;
+  exact |= isa<ListLengthOp>(op);
+  for (auto [result, value, shadow] :
+       llvm::zip(op->getResults(), *results, *strayed))
+    samples[result] = {.value = value.tensor,
+                       .shadow = exact ? Tensor() : shadow.tensor,
+                       .list = value.list,
+                       .shadowList = exact ? nullptr : shadow.list};
+  return true;
+}
+
+bool Samples::isWellConditioned(const Program &program) {
+  ScopedDiagnosticHandler refusals(program.function().getContext(),
+                                   [](Diagnostic &) {});
+  Samples samples(0);
+  samples.allowsEmpty = true;
+  std::vector<Sample> arguments, results;
+  for (const Tensor &input : program.inputs)
+    arguments.push_back({input});
+  return samples.evaluateBlock(program.function().front(), arguments, results);
+}
+
 bool Samples::evaluate(Operation *op) {
-  if (isa<ConstOp>(op))
-    return true;
+  if (auto constant = dyn_cast<ConstOp>(op))
+    return evaluateConstant(constant);
+  if (reference::isListOp(op))
+    return evaluateList(op);
   if (op->getNumRegions() > 0)
     return evaluateRegions(op);
   if (isa<ReadStateOp, WriteStateOp>(op)) {

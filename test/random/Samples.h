@@ -1,6 +1,5 @@
 //===- Samples.h - The values of a program as it grows --------------------===//
 //
-//
 // Beside each value goes a shadow, into which every inexact op puts a little
 // noise. An op is refused if the shadow strays, or if it would turn a rounding
 // error into a jump. So one tight tolerance serves every program.
@@ -10,8 +9,9 @@
 #ifndef MIL_TEST_RANDOM_SAMPLES_H
 #define MIL_TEST_RANDOM_SAMPLES_H
 
-#include "dialect/Ops.h"
+#include "lib/reference/Lists.h"
 #include "test/random/Dice.h"
+#include "test/random/Program.h"
 
 namespace mil::random {
 
@@ -23,7 +23,14 @@ public:
     Tensor shadow;
     /// Whether it holds large or infinite numbers, as masked scores do.
     bool isExtreme = false;
+    /// For a list, in place of `value` and `shadow`.
+    std::shared_ptr<reference::List> list, shadowList;
+
+    static Sample ofConstant(const Tensor &tensor);
   };
+
+  /// Whether correct engines and rewrites agree on a program that runs.
+  static bool isWellConditioned(const Program &program);
 
   explicit Samples(uint64_t seed) : dice(seed) {}
 
@@ -37,11 +44,15 @@ private:
   bool evaluateBlock(mlir::Block &block, llvm::ArrayRef<Sample> arguments,
                      std::vector<Sample> &results);
   bool evaluateRegions(mlir::Operation *op);
+  bool evaluateConstant(ConstOp op);
+  bool evaluateList(mlir::Operation *op);
   bool evaluatePlain(mlir::Operation *op);
   std::vector<Sample> samplesOf(mlir::ValueRange values);
   Tensor withNoise(const Tensor &tensor);
 
   Dice dice;
+  /// Recipes cannot build on an empty tensor.
+  bool allowsEmpty = false;
   llvm::DenseMap<mlir::Value, Sample> samples;
 };
 

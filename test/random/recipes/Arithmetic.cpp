@@ -163,13 +163,59 @@ static void addQuantization(Graph &g) {
        {{"input", x}, {"scale", g.constant(shape, 0.01, 0.04)}, zero, along});
 }
 
-/// Engines may draw different numbers, so these leave nothing to chance.
-static void addCertainDraw(Graph &g) {
-  Shape shape = g.extents(g.between(1, 3));
-  if (g.flip())
-    g.op("random_normal", {{"shape", shape}, {"mean", 0.75}, {"stddev", 0.0}});
-  else
-    g.op("random_bernoulli", {{"shape", shape}, {"prob", g.oneOf({0.0, 1.0})}});
+static void addDraw(Graph &g) {
+  Arg shape = {"shape", g.extents(g.between(1, 3))},
+      seed = g.maybe({"seed", g.below(3)});
+  switch (g.below(4)) {
+  case 0:
+    g.op("random_normal", {shape, seed, {"mean", 0.75}, {"stddev", 0.5}});
+    break;
+  case 1:
+    g.op("random_uniform", {shape, seed, {"low", -1.0}, {"high", 2.0}});
+    break;
+  case 2:
+    g.op("random_bernoulli",
+         {shape, seed, {"prob", g.oneOf({0.0, 0.375, 1.0})}});
+    break;
+  default:
+    g.op("random_categorical",
+         {{"x", g.input(g.extents(g.between(1, 2)), g.floatType, 0.125, 2)},
+          seed,
+          {"mode", g.oneOf({"logits", "probs"})},
+          {"size", g.between(1, 4)}});
+  }
+}
+
+static void addSuppression(Graph &g) {
+  int64_t images = g.between(1, 2), count = g.between(1, 9);
+  auto table = [&](int64_t fields) {
+    return g.input(g.opset >= Opset::ios17 ? Shape{images, fields, count}
+                                           : Shape{images, count, fields},
+                   g.floatType, 0.5, 2);
+  };
+  g.op("non_maximum_suppression", {{"boxes", table(4)},
+                                   {"scores", table(g.between(1, 3))},
+                                   {"iou_threshold", g.oneOf({0.1171, 0.3713})},
+                                   {"score_threshold", 1.0},
+                                   {"max_boxes", g.between(1, 6)},
+                                   {"per_class_suppression", g.flip()}});
+}
+
+static void addClassifier(Graph &g) {
+  if (g.depth > 0)
+    return;
+  std::vector<Tensor> classes(g.between(1, 5));
+  DType type = g.oneOf({DType::String, DType::Int64});
+  for (auto [index, label] : llvm::enumerate(classes)) {
+    label = Tensor(type, {});
+    if (type == DType::String)
+      label.as<std::string>()[0] = fmt::format("class \"{}\"", index);
+    else
+      label.setInt(0, 7 - static_cast<int64_t>(index));
+  }
+  g.create("classify",
+           {{"probabilities", g.input({1, std::ssize(classes)}, DType::Fp32)},
+            {"classes", g.constantList(classes)}});
 }
 
 llvm::ArrayRef<Recipe> arithmeticRecipes() {
@@ -187,7 +233,9 @@ llvm::ArrayRef<Recipe> arithmeticRecipes() {
       {4, addCasts},
       {3, addRanking},
       {1, addQuantization},
-      {1, addCertainDraw}};
+      {2, addDraw},
+      {1, addSuppression},
+      {1, addClassifier}};
   return recipes;
 }
 

@@ -89,24 +89,42 @@ static void addLoop(Graph &g) {
 
 static void addList(Graph &g) {
   Value x = g.floats(1, 3);
-  if (g.depth > 0 || !tensorTypeOf(x).hasStaticShape())
+  if (g.depth > 0)
     return;
-  Values extents, items = {x, successor(g, x)};
+  Values extents;
   for (int64_t size : g.shape(x))
     extents.push_back(g.scalar(static_cast<double>(size), DType::Int32));
-  Value list = g.listOp("make_list", {{"init_length", g.between(1, 2)},
+  int64_t length = g.between(1, 3);
+  Value list = g.create("make_list", {{"init_length", length},
                                       {"elem_shape", extents},
-                                      {"dtype", nameOf(g.floatType).data()}});
-  for (int64_t index : g.permutation(2))
-    list = g.listOp("list_write",
-                    {{"ls", list}, {"index", index}, {"value", items[index]}});
-  int64_t index = g.below(2);
-  g.listOp("list_read", {{"ls", list}, {"index", index}}, items[index]);
+                                      {"dtype", nameOf(g.floatType).data()}})
+                   ->getResult(0);
+  // A write may lengthen a list, and leaves the older ones as they were.
+  Values lists;
+  for (int64_t count = g.between(1, 3); count > 0; --count) {
+    Shape stacked = g.shape(x);
+    stacked.insert(stacked.begin(), 2);
+    list = g.percent(70)
+               ? g.op("list_write", {{"ls", list},
+                                     {"index", g.indices({}, length + 1)},
+                                     {"value", successor(g, x)}})
+               : g.op("list_scatter", {{"ls", list},
+                                       {"indices", g.indices({2}, length + 2)},
+                                       {"value", g.shaped(stacked)}});
+    lists.push_back(list);
+  }
+  Arg some = {"ls", lists[g.below(lists.size())]};
+  g.create("list_read", {some, {"index", g.indices({}, length)}});
+  if (g.flip())
+    g.create("list_gather",
+             {{"ls", list}, {"indices", g.indices({g.between(1, 3)}, length)}});
+  if (g.flip())
+    g.create("list_length", {some});
 }
 
 llvm::ArrayRef<Recipe> controlRecipes() {
   static const Recipe recipes[] = {
-      {7, addStateUpdate}, {4, addBranch}, {4, addLoop}, {1, addList}};
+      {7, addStateUpdate}, {4, addBranch}, {4, addLoop}, {2, addList}};
   return recipes;
 }
 

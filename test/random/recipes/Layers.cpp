@@ -126,6 +126,35 @@ Value normalization(Graph &g, Value x) {
   }
 }
 
+static void addQuantizedConvolution(Graph &g) {
+  Value x = g.floats(3, 4);
+  Shape kernel = g.several(rankOf(x), 1, 3);
+  kernel[1] = g.shape(x)[1];
+  Shape channels = g.flip() ? Shape{kernel[0]} : Shape();
+  std::vector<Arg> arguments = windowArguments(g, x);
+  arguments.insert(arguments.end(),
+                   {{"weight", g.constant(kernel, DType::UInt8, 0, 255)},
+                    {"quantization_type", "linear"},
+                    {"quant_scale", g.constant(channels, 0.002, 0.004)},
+                    {"quant_bias", g.constant(channels, -0.5, -0.25)}});
+  g.op("conv_quantized", arguments);
+}
+
+static void addWarp(Graph &g) {
+  Value x = g.floats(4, 4);
+  g.op("affine",
+       {{"x", x},
+        {"transform_matrix",
+         g.input({g.flip() ? 1 : g.shape(x)[0], 6}, g.floatType, -0.9, 0.9)},
+        {"output_height", g.between(1, 4)},
+        {"output_width", g.between(1, 4)},
+        {"sampling_mode", "bilinear"},
+        {"padding_mode", "constant"},
+        {"padding_value", 0.0},
+        {"coordinates_mode", "normalized_minus_one_to_one"},
+        {"align_corners", true}});
+}
+
 static void addPool(Graph &g) {
   Value x = g.floats(3);
   llvm::StringRef kind = g.oneOf({"avg_pool", "max_pool", "l2_pool"});
@@ -257,6 +286,8 @@ llvm::ArrayRef<Recipe> layerRecipes() {
       {6, [](Graph &g) { convolution(g, g.floats(3)); }},
       {7, [](Graph &g) { normalization(g, g.floats()); }},
       {3, addLargeProduct},
+      {1, addQuantizedConvolution},
+      {1, addWarp},
       {3, addPool},
       {2, addEinsum},
       {3, addResize},

@@ -292,7 +292,19 @@ static void addShapeArithmetic(Graph &g) {
                 {{"values", Values{first, g.scalar(second, DType::Int32)}},
                  {"axis", 0}});
   };
-  switch (g.below(7)) {
+  switch (g.below(8)) {
+  case 7: {
+    // The leading extents of `x`, and then the rest of them.
+    Value cut = g.scalar(static_cast<double>(axis), DType::Int32),
+          zero = g.scalar(0, DType::Int32);
+    g.op("reshape_like", {{"x", activation(g, g.reshape(x, {-1}))},
+                          {"ref_tensors", Values{x, x}},
+                          {"begins", Values{zero, cut}},
+                          {"ends", Values{cut, zero}},
+                          {"end_masks", Values{g.scalar(0, DType::Bool),
+                                               g.scalar(1, DType::Bool)}}});
+    break;
+  }
   case 0:
     g.binary("add", x, g.op("fill", {{"shape", sizes}, {"value", 0.5}}));
     break;

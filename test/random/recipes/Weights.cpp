@@ -114,7 +114,12 @@ Value weight(Graph &g, const Shape &shape, int64_t fanIn) {
       return old;
   double bound = 1.5 / std::sqrt(fanIn);
   mlir::Operation *op = nullptr;
-  if (g.opset >= Opset::ios16 && g.flip())
+  if (g.floatType == DType::Fp32 && g.percent(4))
+    op =
+        g.create("constexpr_cast",
+                 {{"source_val", g.constant(shape, DType::Fp16, -bound, bound)},
+                  {"output_dtype", "fp32"}});
+  else if (g.opset >= Opset::ios16 && g.flip())
     op = g.percent(45)   ? palettized(g, shape, bound)
          : g.percent(75) ? quantized(g, shape, bound)
                          : sparse(g, shape, bound);
