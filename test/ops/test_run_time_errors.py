@@ -52,6 +52,12 @@ FAULTS = {
         3,
         {"x": open_input(p, "y", X[None]), "weight": np.ones((2, 2, 1))},
     ),
+    "one mean": lambda p, x: (
+        "batch_norm",
+        3,
+        {"x": open_input(p, "y", X[None]), "mean": [0.0], "variance": [1.0]},
+    ),
+    "one slope": lambda p, x: ("prelu", 3, {"x": open_input(p, "y", X[None]), "alpha": [0.5]}),
     "window": lambda p, x: (
         "conv",
         3,

@@ -59,7 +59,7 @@ Scalars Emitter::checkShape(Scalars shape) {
     if (mayOverflow)
       room = room / max(extent, 1);
   }
-  require(room > 0, "the shape has too many elements");
+  require(room > 0, "the shape has too many elements for any --max-allocation");
   return shape;
 }
 

@@ -20,6 +20,15 @@ Array alongAxis(Lowerer &b, const Array &vector, const Array &x, int64_t axis) {
   return b.reshape(vector, shape);
 }
 
+Array perChannel(Lowerer &b, Value vector, const Array &x) {
+  if (!vector)
+    return {};
+  Array parameter = b.in(vector);
+  b.agree(parameter.size(), x.shape[1],
+          "the length of a parameter and the channels");
+  return alongAxis(b, parameter, x, 1);
+}
+
 Scalar divide(Scalar x, Scalar y) {
   if (x.isFloat())
     return x / y;
@@ -252,15 +261,14 @@ static void addActivationRules(Rules &rules) {
   });
   rules.add([](Lowerer &b, PreluOp op) {
     Array x = b.in(op.getX());
-    return b.map(x.type, {x, alongAxis(b, b.in(op.getAlpha()), x, 1)},
+    return b.map(x.type, {x, perChannel(b, op.getAlpha(), x)},
                  [](ArrayRef<Scalar> in) { return leakyRelu(in[0], in[1]); });
   });
   rules.add([](Lowerer &b, SoftplusParametricOp op) {
     Array x = b.in(op.getX());
     return b.map(
         x.type,
-        {x, alongAxis(b, b.in(op.getAlpha()), x, 1),
-         alongAxis(b, b.in(op.getBeta()), x, 1)},
+        {x, perChannel(b, op.getAlpha(), x), perChannel(b, op.getBeta(), x)},
         [](ArrayRef<Scalar> in) { return in[1] * softplus(in[2] * in[0]); });
   });
 }

@@ -28,6 +28,9 @@ void addTensorRules(Rules &rules);
 /// `vector`, or a scalar, shaped to broadcast along one axis of `x`.
 Array alongAxis(Lowerer &b, const Array &vector, const Array &x, int64_t axis);
 
+/// The same for an optional operand that has an element for each channel.
+Array perChannel(Lowerer &b, mlir::Value vector, const Array &x);
+
 /// Truncates, gives 0 for an integer divisor of 0, and never traps.
 Scalar divide(Scalar x, Scalar y);
 

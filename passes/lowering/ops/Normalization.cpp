@@ -52,10 +52,6 @@ static Array standardize(Lowerer &b, const Array &x, ArrayRef<int64_t> axes,
   return normalize(b, x, mean, scale, gamma, beta);
 }
 
-static Array perChannel(Lowerer &b, Value vector, const Array &x) {
-  return vector ? alongAxis(b, b.in(vector), x, 1) : Array();
-}
-
 static Array lowerBatchNorm(Lowerer &b, BatchNormOp op) {
   Array x = b.in(op.getX());
   Array scale = b.map(b.getF32Type(), perChannel(b, op.getVariance(), x),
