@@ -61,10 +61,7 @@ std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (!type)
     return "a tensor";
-  // A later opset may take any element type.
-  bool isFuture = opset == Opset::Future && param.kind == ParamKind::Tensor &&
-                  toDType(type);
-  if (!isFuture && !param.accepts(type.getElementType(), opset))
+  if (!param.accepts(type.getElementType(), opset))
     return fmt::format("elements of {} in {}", acceptedTypes(param, opset),
                        nameOf(opset));
   bool isScalar = llvm::is_contained(
@@ -73,11 +70,12 @@ std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
   if (isScalar && !llvm::all_of(type.getShape(),
                                 [](int64_t extent) { return extent == 1; }))
     return "a single value";
-  if (!param.constant || isConstant(value) || value.getDefiningOp<OpaqueOp>())
+  if (!param.constant || isConstant(value))
     return std::nullopt;
   // Converters cannot fold what they do to compressed weights, so they save it.
   bool isWeight = param.kind == ParamKind::Tensor && !isConstexpr;
-  if (isWeight && followsFromConstants(value))
+  if (isWeight &&
+      (value.getDefiningOp<OpaqueOp>() || followsFromConstants(value)))
     return std::nullopt;
   return "a constant";
 }

@@ -98,11 +98,8 @@ FailureOr<Type> namedElementType(TypeInference &infer, StringRef param,
   std::optional<StringRef> name = matchString(value);
   if (!name)
     return mismatch(infer, param, "a string that is written in the program");
-  std::optional<DType> type = parseDType(*name);
-  // A later opset may allow any type.
-  if (!type || opsetOf(infer.getOp()) != Opset::Future)
-    MIL_CHECK(checkChoice(infer, param, choices));
-  return toElementType(context, *type);
+  MIL_CHECK(checkChoice(infer, param, choices));
+  return toElementType(context, *parseDType(*name));
 }
 
 Type boundElementType(const TypeInference &infer, ArrayRef<StringRef> params,

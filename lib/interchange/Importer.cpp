@@ -6,6 +6,7 @@
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/interchange/Expressible.h"
+#include "lib/interchange/Unknowns.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "mlir/IR/Verifier.h"
@@ -309,6 +310,7 @@ LogicalResult Importer::addOp(ImportedOp op) {
 }
 
 OwningOpRef<ModuleOp> Importer::finish() {
+  llvm::for_each(program->getOps<func::FuncOp>(), hideUnknownUses);
   if (failed(verify(*program)))
     return nullptr;
   return std::move(program);
