@@ -1,34 +1,46 @@
 #!/usr/bin/env bash
-# Fuzzes the readers with libFuzzer under ASan and UBSan, in build-fuzz/.
+# Builds with ASan and UBSan in build-fuzz/, and runs libFuzzer there.
 #
-#   utils/fuzz.sh [SECONDS [READER...]]
+#   utils/fuzz.sh [SECONDS [TARGET...]]
 #
-# Each reader (text, weights, package, npz) runs for SECONDS, 900 by default. Inputs that reach new
-# code stay in build-fuzz/corpus/ for the next run, and those that fail in build-fuzz/findings/.
+# Each target (text, weights, package, npz, program) runs for SECONDS, 900 by default, one to a core.
+# Inputs that reach new code stay in build-fuzz/corpus/ for the next run. Those that fail, and the
+# logs, are in build-fuzz/findings/.
 
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
 
 seconds=${1:-900}
-readers=("${@:2}")
-((${#readers[@]})) || readers=(text weights package npz)
+targets=("${@:2}")
+((${#targets[@]})) || targets=(text weights package npz program)
 fuzz=$root/build-fuzz
 
 # Without this, ASan misreads the allocators of libMLIR, which it did not instrument.
 export ASAN_OPTIONS=allow_user_poisoning=0
 export UBSAN_OPTIONS=print_stacktrace=1
 
+# shellcheck disable=SC2317 # Called through xargs.
+run_target() {
+  local log=$fuzz/findings/$1.log
+  if "$fuzz/bin/mil-fuzz-$1" "$fuzz/corpus/$1" -max_total_time="$seconds" -max_len=8192 \
+    -timeout=10 -artifact_prefix="$fuzz/findings/$1-" &>"$log"; then
+    echo "$1: $(tail -n 1 "$log")"
+  else
+    tail -n 60 "$log"
+    return 1
+  fi
+}
+
 utils/install-deps.sh --tests
+utils/build.sh mil-translate
 heading "Building with sanitizers"
 cmake -G Ninja -B "$fuzz" -DMIL_FUZZ=ON
-ninja -C "$fuzz" -j "$(nproc)" mil-translate "${readers[@]/#/mil-fuzz-}"
-MIL_BUILD_DIR=$fuzz PYTHONPATH=$root/test "$python" test/fuzz/seeds.py "$fuzz/corpus"
+ninja -C "$fuzz" -j "$(nproc)" "${targets[@]/#/mil-fuzz-}"
+PYTHONPATH=$root/test "$python" test/fuzz/seeds.py "$fuzz/corpus"
 
+heading "Fuzzing ${targets[*]}"
 mkdir -p "$fuzz/findings"
-status=0
-for reader in "${readers[@]}"; do
-  heading "Fuzzing $reader"
-  "$fuzz/bin/mil-fuzz-$reader" "$fuzz/corpus/$reader" -max_total_time="$seconds" \
-    -max_len=16384 -timeout=10 -artifact_prefix="$fuzz/findings/$reader-" || status=1
-done
-exit "$status"
+export -f run_target
+export fuzz seconds
+# shellcheck disable=SC2016 # The inner shell expands it.
+printf '%s\n' "${targets[@]}" | xargs -n 1 -P "$(nproc)" bash -c 'run_target "$0"'

@@ -1,5 +1,5 @@
 # Without MIL_FUZZ the targets are only compiled, so that they stay in step.
-foreach(reader Npz Package Text Weights)
+foreach(reader Npz Package Program Text Weights)
   string(TOLOWER "mil-fuzz-${reader}" target)
   if(MIL_FUZZ)
     add_executable(${target} ${reader}Fuzzer.cpp)

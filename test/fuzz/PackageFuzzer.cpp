@@ -1,7 +1,8 @@
 //===- PackageFuzzer.cpp - Fuzzes the readers of containers ---------------===//
 //
 // The input is one file of a container, told by how it starts: a package's
-// manifest, a compiled model's coremldata.bin, or else a package's protobuf.
+// manifest, a compiled model's coremldata.bin or metadata.json, or else a
+// package's protobuf.
 //
 //===----------------------------------------------------------------------===//
 
@@ -24,10 +25,13 @@ static constexpr std::string_view program =
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::string_view input = fuzz::begin(data, size);
   fuzz::Folder folder;
-  bool isCompiled = input.starts_with("\xf6\x01");
+  bool isMetadata = input.starts_with('[');
+  bool isCompiled = isMetadata || input.starts_with("\xf6\x01");
   if (isCompiled) {
     folder.write("in.mlmodelc/model.mil", program);
-    folder.write("in.mlmodelc/coremldata.bin", input);
+    folder.write(isMetadata ? "in.mlmodelc/metadata.json"
+                            : "in.mlmodelc/coremldata.bin",
+                 input);
   } else {
     folder.write("in.mlpackage/Manifest.json",
                  input.starts_with('{') ? input : manifest);
@@ -39,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::unique_ptr<Model> model =
       Model::load(folder / (isCompiled ? "in.mlmodelc" : "in.mlpackage"),
                   {.diagnostics = &os});
-  if (!model || failed(model->save(folder / "out.mlpackage")))
+  if (!model || failed(model->save(
+                    folder / (size % 2 ? "out.mlpackage" : "out.mlmodelc"))))
     fuzz::require(!messages.empty(),
                   "the model was refused without a message\n");
   return 0;

@@ -1,7 +1,8 @@
 """Writes the inputs that the fuzzers start from: seeds.py FOLDER."""
 
+import hashlib
 import re
-import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,14 +10,28 @@ from pathlib import Path
 
 import numpy as np
 
-from support import ROOT, Packed, Program, tool
+from support import BUILD, ROOT, SHARED, Packed, Program
+
+READERS = ("text", "weights", "package", "npz", "program")
+LARGEST = 8192
+CONTAINER_FILES = ("Manifest.json", "model.mlmodel", "coremldata.bin", "metadata.json")
 
 
 def texts() -> Iterator[bytes]:
-    """Each program of the lit tests, valid or not."""
+    """Each function of the lit tests, valid or not, as a program."""
     for path in sorted(ROOT.glob("test/**/*.mil")):
         for case in path.read_bytes().split(b"// -----"):
-            yield re.sub(rb"(?m)^\s*//.*\n", b"", case)
+            text = re.sub(rb"(?m)^\s*//.*\n", b"", case)
+            functions = re.findall(rb"(?ms)^ *func .*?\} -> \([^)]*\);$", text)
+            if len(functions) < 2:
+                yield text
+            else:
+                yield from (b"program(1.3) {\n%s\n}" % function for function in functions)
+
+
+def translate(source: Path, output: Path) -> bool:
+    command = [BUILD / "bin" / "mil-translate", source, "-o", output]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def model(folder: Path) -> Path:
@@ -33,20 +48,32 @@ def model(folder: Path) -> Path:
 
 
 def main(corpus: Path) -> None:
-    for reader in ("text", "weights", "package", "npz"):
-        (corpus / reader).mkdir(parents=True, exist_ok=True)
-    for index, text in enumerate(texts()):
-        (corpus / "text" / f"seed-{index}").write_bytes(text)
+    def add(reader: str, data: bytes) -> None:
+        if len(data) <= LARGEST:
+            (corpus / reader / hashlib.sha1(data).hexdigest()).write_bytes(data)
 
+    def add_containers(source: Path, folder: Path) -> None:
+        if translate(source, folder / "m.mlpackage"):
+            translate(source, folder / "m.mlmodelc")
+            translate(source, folder / "m.mlir")
+            add("program", (folder / "m.mlir").read_bytes())
+            for name in CONTAINER_FILES:
+                add("package", next(folder.glob(f"m.*/**/{name}")).read_bytes())
+
+    for reader in READERS:
+        (corpus / reader).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         source = model(folder)
-        shutil.copy(source / "weights/weight.bin", corpus / "weights")
-        tool("mil-translate", source, "-o", folder / "m.mlpackage")
-        tool("mil-translate", folder / "m.mlpackage", "-o", folder / "m.mlmodelc")
-        shutil.copy(folder / "m.mlpackage/Manifest.json", corpus / "package")
-        shutil.copy(folder / "m.mlpackage/Data/com.apple.CoreML/model.mlmodel", corpus / "package")
-        shutil.copy(folder / "m.mlmodelc/coremldata.bin", corpus / "package")
+        add("weights", (source / "weights/weight.bin").read_bytes())
+        for other in (source, *SHARED.glob("corpus/coremlc-*")):
+            add_containers(other, folder)
+        for index, text in enumerate(texts()):
+            add("text", text)
+            add("program", text)
+            if index % 8 == 0:
+                (folder / "case.mil").write_bytes(text)
+                add_containers(folder / "case.mil", folder)
 
     arrays = [np.eye(2, 3, dtype=">f2", order="F"), np.arange(3), np.array([True]), np.array("ab")]
     np.savez(corpus / "npz/stored.npz", *arrays)
