@@ -52,6 +52,15 @@ def test_a_safe_form_keeps_the_rank_of_a_squeeze(tmp_path, step):
     check(tmp_path, p, step, [(y, x)])
 
 
+@pytest.mark.parametrize("step", ["fix-ane", "stabilize-fp16"])
+def test_a_repaired_output_may_gain_extents(tmp_path, step):
+    p, x = Program(), np.float16([20, 30])
+    given = p.input("x", x)
+    y, shape = p.op("softplus", fp16(None), x=given), p.op("shape", Type("int32", [None]), x=given)
+    p.output(y, shape)
+    check(tmp_path, p, step, [(y, x), (shape, [2])])
+
+
 @pytest.mark.parametrize("step", ["fold-transposes", "fold-constants"])
 def test_what_a_branch_declares_stays_inside_it(tmp_path, step):
     p, x = Program(), np.ones((2, 3), np.float32)

@@ -110,6 +110,7 @@ LogicalResult Fixer::run() {
                         {"conv-8x8", squareRows}})))
     return failure();
   removeDeadOps(program);
+  program.walk(updateResultTypes);
   return success();
 }
 

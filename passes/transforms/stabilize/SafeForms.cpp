@@ -326,6 +326,7 @@ Changes applySafeForms(func::FuncOp function, const Hazards &hazards) {
   }
   if (!changes.empty())
     removeDeadOps(function);
+  updateResultTypes(function);
   return changes;
 }
 

@@ -85,7 +85,7 @@ FailureOr<bool> Widener::widen(Operation *op) {
     auto inner = cast.getX().getDefiningOp<CastOp>();
     if (!inner || !elementTypeOf(inner.getX()).isF32())
       return false;
-    replace(rewriter, op, b.cast(inner.getX(), elementTypeOf(cast)));
+    substitute(rewriter, op, b.cast(inner.getX(), elementTypeOf(cast)));
     return true;
   }
 
@@ -140,6 +140,7 @@ FailureOr<Changes> keepInFp32(func::FuncOp function, const ValueSet &values) {
   widener.passNames();
   if (!changes.empty())
     removeDeadOps(function);
+  updateResultTypes(function);
   return changes;
 }
 
