@@ -74,10 +74,13 @@ std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
     return std::nullopt;
   // Converters cannot fold what they do to compressed weights, so they save it.
   bool isWeight = param.kind == ParamKind::Tensor && !isConstexpr;
-  if (isWeight &&
-      (value.getDefiningOp<OpaqueOp>() || followsFromConstants(value)))
+  if (isWeight && value.getDefiningOp<OpaqueOp>())
     return std::nullopt;
-  return "a constant";
+  if (!isWeight || !followsFromConstants(value))
+    return "a constant";
+  if (!type.hasStaticShape())
+    return "fixed extents";
+  return std::nullopt;
 }
 
 LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
@@ -125,13 +128,11 @@ LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
 /// Code that decodes a compressed constant trusts the extents of its parts, and
 /// visits a part once for each use.
 LogicalResult verifyCompressed(Operation *op) {
-  for (ValueRange values :
-       {ValueRange(op->getOperands()), ValueRange(op->getResults())})
-    for (Value value : values)
-      if (auto type = dyn_cast<RankedTensorType>(value.getType());
-          type && !type.hasStaticShape())
-        return emitOpError(op, fmt::format("found {}; expected fixed extents",
-                                           describe(value)));
+  for (Type declared : op->getResultTypes())
+    if (auto type = dyn_cast<RankedTensorType>(declared);
+        type && !type.hasStaticShape())
+      return emitOpError(
+          op, fmt::format("gives {}; expected fixed extents", spell(type)));
   SmallVector<Operation *> parts = {op};
   for (size_t next = 0; next < parts.size(); ++next) {
     for (Value operand : parts[next]->getOperands())

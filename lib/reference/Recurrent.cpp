@@ -145,26 +145,7 @@ void Layer::stepLstm(const Tensor &gates) {
   }
 }
 
-/// The verifier cannot check a weight that is computed with open extents.
-static bool checkWeights(const Call &call, int64_t gates, int64_t size,
-                         int64_t inputs) {
-  int64_t rows = gates * size;
-  const std::pair<StringRef, Shape> weights[] = {
-      {"weight_ih", {rows, inputs}},
-      {"weight_ih_back", {rows, inputs}},
-      {"weight_hh", {rows, size}},
-      {"weight_hh_back", {rows, size}},
-      {"bias", {rows}},
-      {"bias_back", {rows}},
-      {"input_bias", {rows}},
-      {"peephole", {3 * size}},
-      {"peephole_back", {3 * size}}};
-  return llvm::all_of(weights, [&](const auto &weight) {
-    return call.expectShape(weight.first, weight.second);
-  });
-}
-
-template <void (Layer::*Step)(const Tensor &), int64_t Gates>
+template <void (Layer::*Step)(const Tensor &)>
 static Results recurrent(const Call &call) {
   Tensor x = call.floats("x"), weights = call.tensor("weight_ih");
   int64_t steps = x.shape()[0], batch = x.shape()[1];
@@ -173,7 +154,7 @@ static Results recurrent(const Call &call) {
   int64_t directions = direction == "bidirectional" ? 2 : 1;
   bool everyStep = call.flag("output_sequence");
   Shape state{batch, directions * size};
-  if (!checkWeights(call, Gates, size, x.shape()[2]) ||
+  if (!call.expectShape("x", {steps, batch, weights.shape()[1]}) ||
       !call.expectShape("initial_h", state) ||
       !call.expectShape("initial_c", state) ||
       !call.mayAllocate(DType::Fp32,
@@ -211,9 +192,9 @@ static Results recurrent(const Call &call) {
 }
 
 void addRecurrent(DefinitionTable &table) {
-  table["gru"] = recurrent<&Layer::stepGru, 3>;
-  table["lstm"] = recurrent<&Layer::stepLstm, 4>;
-  table["rnn"] = recurrent<&Layer::stepRnn, 1>;
+  table["gru"] = recurrent<&Layer::stepGru>;
+  table["lstm"] = recurrent<&Layer::stepLstm>;
+  table["rnn"] = recurrent<&Layer::stepRnn>;
 }
 
 } // namespace mil::reference

@@ -105,7 +105,7 @@ def test_list_elements_keep_their_shape(tmp_path, engine):
     assert "list_write 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
 
 
-def test_computed_recurrent_weights_are_checked(tmp_path, engine):
+def test_a_computed_weight_has_fixed_extents(tmp_path, engine):
     p = Program()
     weight, short = np.ones((4, 4), np.float32), Type("fp32", [None])
     bias = p.op("fill", short, shape=p.op("abs", [1], x=[-1]))
