@@ -29,11 +29,10 @@ LogicalResult loadWeights(codegen::CompiledFunction &compiled, ThreadPool &pool,
   // weight.
   int64_t total = 0;
   for (const codegen::WeightToPack &weight : compiled.weights) {
-    int64_t bytes = stripCount(weight) * stripBytes(weight);
-    if (absl::Status limit = checkAllocation("a packed weight", bytes);
+    total += stripCount(weight) * stripBytes(weight);
+    if (absl::Status limit = checkAllocation("packing the weights", total);
         !limit.ok())
       return emitError(loc, messageOf(limit));
-    total += bytes;
   }
   std::shared_ptr<std::byte> memory = allocatePages(total);
   if (!memory)

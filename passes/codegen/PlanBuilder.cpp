@@ -228,14 +228,13 @@ void PlanBuilder::when(const Size &condition, llvm::function_ref<void()> body) {
 }
 
 void PlanBuilder::repeat(llvm::function_ref<Size()> condition,
-                         llvm::function_ref<void()> body, int32_t message) {
-  int32_t trips = newVariable();
-  assign(trips, 0);
+                         llvm::function_ref<void()> body,
+                         std::optional<int32_t> message) {
   int32_t start = nextStep();
   scopes.emplace_back();
   int32_t exit = emit({Opcode::JumpUnless, registerOf(condition())});
   body();
-  emit({Opcode::Repeat, trips, start, message});
+  emit({Opcode::Repeat, 0, start, message.value_or(0), !message});
   plan.steps[exit].b = nextStep();
   closeScope();
 }

@@ -61,9 +61,10 @@ public:
 
   void when(const Size &condition, llvm::function_ref<void()> body);
   /// Runs `body` for as long as `condition` gives true. What `condition`
-  /// defines is not visible afterwards.
+  /// defines is not visible afterwards. `message` is for too many trips; a loop
+  /// that extents bound has none.
   void repeat(llvm::function_ref<Size()> condition,
-              llvm::function_ref<void()> body, int32_t message);
+              llvm::function_ref<void()> body, std::optional<int32_t> message);
 
   /// Adds the steps that free slots.
   void finish();

@@ -157,8 +157,7 @@ void Planner::plan(scf::ForOp op) {
     carried.send(op.getYieldedValues());
     builder.assign(counter, builder.add(index, step));
   };
-  planRegions(
-      op, [&] { builder.repeat(goesOn, body, addMessage(op, describe(op))); });
+  planRegions(op, [&] { builder.repeat(goesOn, body, std::nullopt); });
   carried.receive(op.getResults());
 }
 

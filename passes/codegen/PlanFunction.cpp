@@ -100,7 +100,6 @@ void Planner::planOp(Operation *op) {
             extent = known;
         define(op->getResult(0), std::move(value));
       })
-
       .Default([&](Operation *) { planScalar(op); });
 }
 

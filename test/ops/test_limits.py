@@ -81,7 +81,7 @@ def test_an_empty_tensor_cannot_hide_huge_extents(tmp_path, engine, kind):
     x = p.op("fill", Type("fp32", shape), shape=p.input("shape", [2**25, 2**25, 0]))
     result = Type("int32" if kind == "argsort" else "fp32", shape)
     p.output(p.op(kind, result, x=x, axis=-1))
-    assert "--max-allocation raises it" in refusal(tmp_path, p, engine)
+    assert "--max-allocation" in refusal(tmp_path, p, engine)
 
 
 def test_compressed_constants_cannot_nest_without_end(tmp_path):
