@@ -78,7 +78,7 @@ std::unique_ptr<Model> Model::clone() const {
 }
 
 MLIRContext &Model::context() { return impl->context; }
-llvm::SourceMgr &Model::sourceMgr() { return impl->sources; }
+
 std::vector<ModuleOp> Model::programs() { return impl->model.programs(); }
 bool Model::isPipeline() const { return impl->model.isPipeline(); }
 
@@ -378,7 +378,9 @@ LogicalResult Model::Impl::save(Specification copy, const fs::path &path) {
   if (!staging)
     return failure();
   std::optional<TextFormat> format = textFormatOf(target);
-  return format ? commitText(copy, *format, *staging) : staging->commit();
+  return staging->inTurn([&] {
+    return format ? commitText(copy, *format, *staging) : staging->commit();
+  });
 }
 
 static Specification copyWithProgram(const Specification &model,
@@ -405,8 +407,12 @@ LogicalResult Model::saveTogether(ArrayRef<ModuleOp> programs,
     if (!staged.emplace_back(impl->stage(copy, withoutTrailingSlash(path))))
       return failure();
   }
-  return Staging::commitTogether(llvm::map_to_vector(
-      staged, [](const auto &staging) { return staging.get(); }));
+  if (staged.empty())
+    return success();
+  return staged.front()->inTurn([&] {
+    return Staging::commitTogether(llvm::map_to_vector(
+        staged, [](const auto &staging) { return staging.get(); }));
+  });
 }
 
 LogicalResult Model::print(raw_ostream &stream, TextFormat format) {

@@ -2,6 +2,7 @@
 
 #include "lib/model/Staging.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/xxhash.h"
 
@@ -47,13 +48,17 @@ static void removeAbandoned(const fs::path &parent, StringRef prefix) {
   }
 }
 
+/// A hash, since the target's own name may be as long as names can be.
+static std::string prefixFor(const fs::path &target) {
+  return fmt::format(".mil-partial-{:016x}-",
+                     llvm::xxh3_64bits(target.filename().native()));
+}
+
 std::unique_ptr<Staging> Staging::create(const fs::path &target,
                                          MLIRContext *context) {
   Location loc = fileLoc(context, target);
   fs::path parent = target.has_parent_path() ? target.parent_path() : ".";
-  // A hash, since the target's own name may be as long as names can be.
-  std::string prefix = fmt::format(
-      ".mil-partial-{:016x}-", llvm::xxh3_64bits(target.filename().native()));
+  std::string prefix = prefixFor(target);
   removeAbandoned(parent, prefix);
 
   while (true) {
@@ -137,6 +142,29 @@ LogicalResult Staging::commit(const fs::path &staged, const fs::path &name) {
 
   // Some file systems cannot exchange.
   return commitTogether(this);
+}
+
+LogicalResult Staging::inTurn(function_ref<LogicalResult()> commits) {
+  fs::path turn = destinationOf(prefixFor(target) + "turn");
+  while (true) {
+    if (mkdir(turn.c_str(), S_IRWXU) != 0 && errno != EEXIST)
+      return check(llvm::errnoAsErrorCode());
+    int held = openFolder(turn);
+    if (held < 0 && errno == ENOENT)
+      continue;
+    if (held < 0)
+      return check(llvm::errnoAsErrorCode());
+    llvm::scope_exit closer([&] { close(held); });
+    flock(held, LOCK_EX);
+    // The save before us removes the folder that we waited on.
+    struct stat locked, named;
+    if (fstat(held, &locked) != 0 || stat(turn.c_str(), &named) != 0 ||
+        locked.st_ino != named.st_ino)
+      continue;
+    LogicalResult result = commits();
+    rmdir(turn.c_str());
+    return result;
+  }
 }
 
 LogicalResult Staging::commitTogether(ArrayRef<Staging *> all) {

@@ -46,6 +46,9 @@ public:
   /// rest. An error brings the old ones back.
   static mlir::LogicalResult commitTogether(llvm::ArrayRef<Staging *> all);
 
+  /// Keeps other saves to the same target from coming between `commits`.
+  mlir::LogicalResult inTurn(llvm::function_ref<mlir::LogicalResult()> commits);
+
   /// A staged file that goes beside the target, if any.
   fs::path companion;
 

@@ -94,13 +94,16 @@ def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(tmp_path, out, kille
     assert (seen[0], seen[-1], seen) == (1, 2, sorted(seen))
 
 
-def test_saves_that_race_leave_one_whole_model(tmp_path, out):
-    sources = [model_of(value, tmp_path, rows=2048) for value in (1, 2, 3)]
-    target = translate(sources[0], out / "m.mlmodelc")
-    saves = [subprocess.Popen([TRANSLATE, source, "-o", target]) for source in sources]
+@pytest.mark.parametrize("extension", ["mil", "mlmodelc"])
+def test_saves_that_race_leave_one_whole_model(tmp_path, out, killer, extension):
+    sources = [model_of(value, tmp_path, rows=4 * value) for value in (1, 2, 3)]
+    target = translate(sources[0], out / f"m.{extension}")
+    names = set(out.iterdir())
+    slowly = {"LD_PRELOAD": str(killer), "KILL_AT_RENAME": "0", "SLOW_RENAMES": "1"}
+    saves = [subprocess.Popen([TRANSLATE, source, "-o", target], env=slowly) for source in sources]
     assert [save.wait() for save in saves] == [0, 0, 0]
     assert value_in(target) in (1, 2, 3)
-    assert list(out.iterdir()) == [target]
+    assert set(out.iterdir()) == names
 
 
 @pytest.mark.parametrize("extension", FORMATS)

@@ -1,6 +1,7 @@
 // Preloaded, this kills the process just before its Nth rename, where N is
 // $KILL_AT_RENAME. With $FAIL_INSTEAD set, that rename fails. With
-// $NO_EXCHANGE set, the file system cannot exchange two names.
+// $NO_EXCHANGE set, the file system cannot exchange two names. With
+// $SLOW_RENAMES set, each waits a little, so that racing processes meet.
 
 #define _GNU_SOURCE
 #include <errno.h>
@@ -18,6 +19,8 @@ int renameat2(int fromFolder, const char *from, int toFolder, const char *to,
     errno = EINVAL;
     return -1;
   }
+  if (getenv("SLOW_RENAMES"))
+    usleep(50000);
   if (++count == atoi(getenv("KILL_AT_RENAME"))) {
     if (!getenv("FAIL_INSTEAD"))
       raise(SIGKILL);
