@@ -1,9 +1,12 @@
 """What the tools say of a model whose weight file is damaged, or lies in an unusual place."""
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 
-from support import Program, tool
+from support import BUILD, Program, tool
 
 
 @pytest.fixture
@@ -63,9 +66,20 @@ def test_read_only_folder_of_links_with_a_trailing_slash(model, tmp_path):
     weights = (model / "weights/weight.bin").read_bytes()
     for index, name in enumerate(["model.mil", "weights/weight.bin"]):
         (model / name).symlink_to((model / name).rename(tmp_path / f"blob{index}"))
-    model.chmod(0o555)
+    # Root writes anywhere, unless it gives that up.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    commands = [
+        ["touch", model / "new"],
+        [BUILD / "bin/mil-translate", f"{model}/", "-o", tmp_path / "out.mlmodelc"],
+        [BUILD / "bin/mil-opt", model, "--mil-optimize", "-o", tmp_path / "out.mlpackage"],
+        [BUILD / "bin/mil-run", model, "--random-inputs"],
+    ]
+    for folder in (model, model / "weights"):
+        folder.chmod(0o555)
     try:
-        tool("mil-translate", f"{model}/", "-o", tmp_path / "out.mlmodelc")
+        done = [subprocess.run(as_user + c, capture_output=True, check=False) for c in commands]
     finally:
-        model.chmod(0o755)
+        for folder in (model, model / "weights"):
+            folder.chmod(0o755)
+    assert [run.returncode for run in done] == [1, 0, 0, 0], done
     assert (tmp_path / "out.mlmodelc/weights/weight.bin").read_bytes() == weights
