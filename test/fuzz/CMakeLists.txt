@@ -1,3 +1,6 @@
+add_custom_target(mil-fuzzers)
+add_dependencies(mil-fuzzers mil-random-programs)
+
 # Without MIL_FUZZ the targets are only compiled, so that they stay in step.
 foreach(reader Npz Package Program Text Weights)
   string(TOLOWER "mil-fuzz-${reader}" target)
@@ -9,4 +12,5 @@ foreach(reader Npz Package Program Text Weights)
     add_library(${target} OBJECT ${reader}Fuzzer.cpp)
   endif()
   mil_use_mlir(${target})
+  add_dependencies(mil-fuzzers ${target})
 endforeach()
