@@ -13,6 +13,7 @@
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/PinSqueezes.h"
 #include "passes/transforms/Rewriting.h"
+#include "llvm/ADT/SetVector.h"
 
 #include <cmath>
 
@@ -22,7 +23,6 @@ namespace mil {
 #define GEN_PASS_DECL_FOLDCONSTANTSPASS
 #define GEN_PASS_DEF_FOLDCONSTANTSPASS
 #include "passes/transforms/FoldConstants.h.inc"
-#include "llvm/ADT/SetVector.h"
 
 namespace {
 
