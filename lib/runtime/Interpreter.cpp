@@ -99,6 +99,14 @@ std::optional<RunFailure> Interpreter::own(const Step &step) {
   return std::nullopt;
 }
 
+/// UBSan looks for a signature before a function's code, and a kernel has none.
+[[clang::no_sanitize("function")]] static void call(KernelFunction kernel,
+                                                    const int64_t *arguments,
+                                                    int64_t begin, int64_t end,
+                                                    std::byte *scratch) {
+  kernel(arguments, begin, end, scratch);
+}
+
 void Interpreter::launch(const Launch &launch) {
   int64_t items = registers[launch.items];
   if (items <= 0)
@@ -114,12 +122,12 @@ void Interpreter::launch(const Launch &launch) {
   constexpr int64_t handOffCycles = 6000;
   int64_t cycles = registers[launch.cycles];
   if (cycles < handOffCycles)
-    return kernel(arguments.data(), 0, items, scratch[0].get());
+    return call(kernel, arguments.data(), 0, items, scratch[0].get());
   int64_t pieces =
       pool.size() * std::min<int64_t>(1 + cycles / (4 * handOffCycles), 32);
   pool.run(items, (items + pieces - 1) / pieces,
            [&](int64_t begin, int64_t end, unsigned thread) {
-             kernel(arguments.data(), begin, end, scratch[thread].get());
+             call(kernel, arguments.data(), begin, end, scratch[thread].get());
            });
 }
 
@@ -164,12 +172,12 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
       std::memcpy(slots[step.b]->data + r[step.c], &r[step.a], step.d);
       break;
     case Opcode::Launch: {
-      const Launch &call = plan.launches[step.a];
+      const Launch &work = plan.launches[step.a];
       double start = timings ? now() : 0;
-      launch(call);
+      launch(work);
       if (timings)
         timings->push_back(
-            {&call, start, now() - start, r[call.flops], r[call.bytes]});
+            {&work, start, now() - start, r[work.flops], r[work.bytes]});
       break;
     }
     case Opcode::Assert:

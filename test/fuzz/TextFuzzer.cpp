@@ -9,8 +9,17 @@
 
 using namespace mil;
 
+/// Making a context takes longer than most inputs, but it never frees anything.
+static mlir::MLIRContext &recentContext() {
+  static std::optional<mlir::MLIRContext> context;
+  static unsigned uses = 0;
+  if (uses++ % 1024 == 0)
+    context.emplace(mlir::MLIRContext::Threading::DISABLED);
+  return *context;
+}
+
 static std::optional<std::string> reprint(llvm::StringRef text) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  mlir::MLIRContext &context = recentContext();
   bool reported = false;
   mlir::ScopedDiagnosticHandler handler(&context, [&](mlir::Diagnostic &) {
     reported = true;
