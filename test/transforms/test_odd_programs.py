@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import Program, Type, optimize, run, tool
+from support import Program, Type, Value, optimize, run, tool
 from support.eager import Graph
 from support.models import op_counts
 
@@ -144,7 +144,11 @@ def with_unknown_parameters():
     p = Program("ios16")
     x, indices = p.input("x", fp16(1, 5, 3)), p.input("indices", Type("int32", (2,)))
     x = p.op("linear", x, x=x, weight=np.eye(3, dtype=np.float16))
-    axis, axes = p.op("mystery", 0, name="axis"), p.op("mystery", [0], name="axes")
+    absent = '(BLOBFILE(path = string("@model_path/absent.bin"), offset = uint64(64)))'
+    axis, axes = (
+        p.ops("const", [like], [name], {"val": Value(f"{like}{absent}", like)})[0]
+        for name, like in (("axis", Type("int32")), ("axes", Type("int32", [1])))
+    )
     p.output(
         p.op("reduce_log_sum_exp", fp16(1, 5, 1), x=x, axes=axes, keep_dims=True),
         p.op("softmax", x, x=x, axis=axis),
