@@ -258,7 +258,8 @@ bool isPackable(const View &view, ArrayRef<Size> extents,
           room = count - offset.getFactor();
   Size elements = 1;
   for (unsigned loop : loops) {
-    Size extent = extents[loop], stride = view.layout.stride(loop);
+    const Size &extent = extents[loop];
+    Size stride = view.layout.stride(loop);
     // Negative offsets would be taken for padding.
     if (room <= 0 || !extent.isStatic() || extent.getFactor() <= 0 ||
         !stride.isStatic() || stride.getFactor() < 0)
