@@ -27,7 +27,7 @@ struct Limits {
   /// the values of a compiled call. A machine with less memory starts lower.
   int64_t allocationBytes = int64_t{16} << 30;
   /// `--max-loop-trips`: trips of all `while_loop`s in one call.
-  int64_t loopTrips = 1'000'000;
+  int64_t loopTrips = 250'000;
 };
 
 /// The limits of this process. Change them before starting any work.

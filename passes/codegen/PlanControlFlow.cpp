@@ -177,8 +177,9 @@ void Planner::plan(scf::WhileOp op) {
     planBlock(*op.getAfterBody());
     before.send(op.getYieldOp().getOperands());
   };
-  planRegions(
-      op, [&] { builder.repeat(goesOn, body, addMessage(op, describe(op))); });
+  std::string name = describe(op);
+  name.replace(0, kindOf(op).size(), WhileLoopOp::getSchema().name);
+  planRegions(op, [&] { builder.repeat(goesOn, body, addMessage(op, name)); });
   after.receive(op.getResults());
 }
 

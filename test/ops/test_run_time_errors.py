@@ -86,8 +86,9 @@ def test_endless_loop_meets_its_limit(tmp_path, engine):
     p = Program()
     flag = p.input("flag", True)
     blocks = [p.block([flag], lambda value: [value]) for _ in range(2)]
-    p.output(*p.ops("while_loop", [flag], loop_vars=[flag], blocks=blocks))
-    assert "--max-loop-trips" in refuse(tmp_path, p, f"--engine={engine}", "--max-loop-trips=50")
+    p.output(*p.ops("while_loop", [flag], ["bad"], loop_vars=[flag], blocks=blocks))
+    message = refuse(tmp_path, p, f"--engine={engine}")
+    assert "while_loop 'bad': loops have made more trips than the limit of 250000" in message
 
 
 def test_list_index_is_checked(tmp_path, engine):
