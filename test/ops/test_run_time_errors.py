@@ -46,6 +46,7 @@ FAULTS = {
         2,
         {"data": x, "updates": X, "indices": p.input("s", [0, 1, -1]), "validate_indices": True},
     ),
+    "one axis for two": lambda p, x: ("reverse_sequence", 2, {"x": x, "lengths": [1, 1, 1]}),
     "k": lambda p, x: ("topk", 2, {"x": x, "k": 5, "return_indices": False}),
     "channels": lambda p, x: (
         "conv",

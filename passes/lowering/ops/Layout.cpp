@@ -172,6 +172,8 @@ static Array lowerReverseSequence(Lowerer &b, ReverseSequenceOp op) {
   Array x = b.in(op.getX()), lengths = b.in(op.getLengths());
   int64_t axis = positiveAxis(*op.getSeqAxisValue(), x.rank()),
           batch = positiveAxis(*op.getBatchAxisValue(), x.rank());
+  b.require(axis != batch,
+            "seq_axis and batch_axis are both {}; expected two axes", axis);
   lengths = b.reshape(
       lengths, b.agree(lengths.size(), x.shape[batch],
                        "the size of 'lengths' and the extent of 'batch_axis'"));
