@@ -15,6 +15,7 @@
 #include "lib/reference/Random.h"
 #include "lib/support/Limits.h"
 #include "lib/weights/WeightStore.h"
+#include "mlir/IR/Verifier.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <cmath>
@@ -277,6 +278,26 @@ static void fill(Value value, uint64_t key, Tensor &tensor) {
     fillIntegers(*use, key, tensor);
 }
 
+/// An absent file may also have held a parameter such as a permutation, which
+/// the verifier could not check until now. A failure leaves `program` as it
+/// was.
+static LogicalResult replaceBlobs(ModuleOp program,
+                                  const DenseMap<BlobAttr, BlobAttr> &filled) {
+  auto replacement = [&](BlobAttr blob) {
+    return filled.lookup_or(blob, blob);
+  };
+  OwningOpRef<ModuleOp> trial = program.clone();
+  mapBlobs(*trial, replacement);
+  ScopedDiagnosticHandler explain(program.getContext(), [](Diagnostic &error) {
+    error << "; its value was made up, so this needs the real weight file";
+    return failure();
+  });
+  if (failed(verify(*trial)))
+    return failure();
+  mapBlobs(program, replacement);
+  return success();
+}
+
 LogicalResult fillRandomWeights(ModuleOp program, uint64_t seed) {
   MLIRContext *context = program.getContext();
   WeightStore &store = weightsOf(context);
@@ -313,9 +334,7 @@ LogicalResult fillRandomWeights(ModuleOp program, uint64_t seed) {
     filled[blob] = BlobAttr::get(
         context, type, StringAttr::get(context, added->path), added->offset);
   }
-  mapBlobs(program,
-           [&](BlobAttr blob) { return filled.lookup_or(blob, blob); });
-  return success();
+  return filled.empty() ? success() : replaceBlobs(program, filled);
 }
 
 } // namespace mil

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from support import Packed, Program, Type, run
+from support import Packed, Program, Type, run, tool
 from support.containers import blobs, linear, translate, tree
 
 N = 512
@@ -86,3 +86,18 @@ def test_weights_that_are_present_stay(tmp_path):
     source = linear(weight).save(tmp_path / "source.mlmodelc")
     saved = translate(source, tmp_path / "m.mlmodelc", "--random-weights")
     assert blobs(saved / "weights" / "weight.bin") == [weight.tobytes()]
+
+
+@pytest.mark.parametrize("kind", ["transpose", "conv"])
+def test_a_parameter_that_cannot_be_made_up_is_refused(tmp_path, engine, kind):
+    p = Program()
+    ones = np.ones((1, 1, 1), np.float32)
+    hidden = {
+        "transpose": lambda: {"perm": p.const([2, 1, 0], blob=True)},
+        "conv": lambda: {"weight": ones, "groups": p.const(1, blob=True)},
+    }
+    p.output(p.op(kind, ones, "bad", x=p.input("x", ones), **hidden[kind]()))
+    flags = ["--random-weights", "--random-inputs", f"--engine={engine}"]
+    message = tool("mil-run", without_weights(p, tmp_path), *flags, status=1).stderr
+    assert f"{kind} 'bad'" in message
+    assert "needs the real weight file" in message
