@@ -5,11 +5,11 @@
 #include "dialect/Format.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
+#include "lib/tensor/Conversion.h"
 #include "lib/tensor/Image.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/xxhash.h"
 
-#include <cmath>
 #include <random>
 
 namespace mil {
@@ -55,20 +55,7 @@ absl::Status checkShape(const Port &port, const Shape &shape) {
 }
 
 absl::StatusOr<Tensor> convert(const Port &port, const Tensor &value) {
-  if (value.dtype() == port.dtype)
-    return value;
-  if (value.dtype() == DType::String || port.dtype == DType::String)
-    return invalid("{} holds {} values; expected {}", label(port),
-                   nameOf(value.dtype()), nameOf(port.dtype));
-  Tensor converted = value.cast(port.dtype);
-  if (isFloat(port.dtype) && isFloat(value.dtype()))
-    return converted;
-  for (int64_t i = 0; i < value.size(); ++i)
-    if (isFloat(port.dtype) ? !std::isfinite(converted.getFloat(i))
-                            : converted.getFloat(i) != value.getFloat(i))
-      return invalid("{} holds {} at element {}, which does not fit {}",
-                     label(port), value.getFloat(i), i, nameOf(port.dtype));
-  return converted;
+  return convertInput(label(port), value, port.dtype);
 }
 
 /// The extents come from the model, so they are checked first.

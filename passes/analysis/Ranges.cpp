@@ -8,6 +8,8 @@
 #include "lib/reference/Interpreter.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
+#include "lib/tensor/Conversion.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -56,9 +58,37 @@ NumberRange rangeOf(const Tensor &tensor) {
   return range;
 }
 
-static absl::StatusOr<Tensor> bindArgument(BlockArgument argument,
-                                           const std::string &name,
+static std::string listInputs(func::FuncOp function) {
+  std::string text = "the function's inputs are:";
+  for (BlockArgument input : function.getArguments())
+    text += fmt::format("\n  {}: {}", inputName(function, input.getArgNumber()),
+                        spell(input.getType()));
+  return text;
+}
+
+/// A state that has no array starts as zeros, which would hide a misspelling.
+static void warnOfMisspeltState(func::FuncOp function,
+                                const TensorMap &arrays) {
+  llvm::StringSet<> known;
+  for (auto any : function->getParentOfType<ModuleOp>().getOps<func::FuncOp>())
+    for (unsigned index : llvm::seq(any.getNumArguments()))
+      known.insert(inputName(any, index));
+  auto stray = llvm::find_if(
+      arrays, [&](const auto &array) { return !known.contains(array.first); });
+  if (stray == arrays.end())
+    return;
+  for (unsigned index : llvm::seq(function.getNumArguments()))
+    if (std::string name = inputName(function, index); !arrays.contains(name))
+      emitWarning(
+          UnknownLoc::get(function.getContext()),
+          fmt::format("'{}' is not an input, and state '{}' starts as zeros",
+                      stray->first, name));
+}
+
+static absl::StatusOr<Tensor> bindArgument(func::FuncOp function,
+                                           BlockArgument argument,
                                            const TensorMap &arrays) {
+  std::string name = inputName(function, argument.getArgNumber());
   std::optional<DType> type = toDType(argument.getType());
   if (!type || !isa<RankedTensorType, StateType>(argument.getType()))
     return invalid("input '{}' is {}; expected a tensor", name,
@@ -68,8 +98,8 @@ static absl::StatusOr<Tensor> bindArgument(BlockArgument argument,
   if (found == arrays.end()) {
     std::optional<int64_t> count = checkedElementCount(shape);
     if (!isa<StateType>(argument.getType()) || !count)
-      return invalid("there is no array for input '{}'; expected {}", name,
-                     spell(argument.getType()));
+      return invalid("there is no array for input '{}'; {}", name,
+                     listInputs(function));
     MIL_RETURN_IF_ERROR(checkAllocation(name, byteSize(*type, *count)));
     return Tensor(*type, shape);
   }
@@ -81,18 +111,18 @@ static absl::StatusOr<Tensor> bindArgument(BlockArgument argument,
       (array.dtype() == DType::String) != (type == DType::String))
     return invalid("input '{}' is {}; expected {}", name, array.typeName(),
                    spell(argument.getType()));
-  return array.cast(*type);
+  return convertInput(fmt::format("input '{}'", name), array, *type);
 }
 
 absl::StatusOr<Arguments> bindArguments(func::FuncOp function,
                                         const TensorMap &arrays) {
   Arguments arguments;
   for (BlockArgument argument : function.getArguments()) {
-    absl::StatusOr<Tensor> tensor = bindArgument(
-        argument, inputName(function, argument.getArgNumber()), arrays);
+    absl::StatusOr<Tensor> tensor = bindArgument(function, argument, arrays);
     MIL_RETURN_IF_ERROR(tensor.status());
     arguments.push_back(*tensor);
   }
+  warnOfMisspeltState(function, arrays);
   return arguments;
 }
 

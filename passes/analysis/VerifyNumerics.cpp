@@ -15,6 +15,7 @@
 #include "lib/package/FlexibleShapes.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
+#include "lib/tensor/Conversion.h"
 #include "lib/tensor/Distance.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
@@ -216,8 +217,14 @@ private:
       if (rankOf(input) == 0 && tensor.size() == 1)
         tensor = tensor.reshaped({});
       if (fits(tensor.shape(), input) &&
-          (tensor.dtype() == DType::String) == (type == DType::String))
-        return tensor.cast(*type);
+          (tensor.dtype() == DType::String) == (type == DType::String)) {
+        absl::StatusOr<Tensor> converted =
+            convertInput(fmt::format("input '{}'", name), tensor, *type);
+        if (!converted.ok())
+          return LogicalResult(emitError(sourceLoc(function.getLoc()))
+                               << messageOf(converted.status()));
+        return *converted;
+      }
       // It may be meant for another function of the model.
       if (warned.insert({function.getName().str(), name}).second)
         emitWarning(sourceLoc(function.getLoc())) << fmt::format(
