@@ -167,7 +167,8 @@ absl::Status Engine::addStep(std::unique_ptr<Step> step,
       continue;
     }
     if (llvm::any_of(steps, [&](const auto &earlier) {
-          return findPort(earlier->results, port.name());
+          return findPort(earlier->results, port.name()) &&
+                 !earlier->inner.contains(port.name());
         }))
       continue;
     // A pipeline may describe as a picture what its stage calls an array.
@@ -242,7 +243,7 @@ absl::StatusOr<TensorMap> Engine::run(const TensorMap &inputs, State *state,
     return zeros.ok() ? run(inputs, &*zeros, events) : zeros.status();
   }
   MIL_RETURN_IF_ERROR(checkNames(inputs));
-  TensorMap values = inputs;
+  TensorMap values = inputs, computed;
   for (const std::unique_ptr<Step> &step : steps) {
     std::vector<Tensor> arguments;
     for (const Port &port : step->arguments) {
@@ -259,12 +260,15 @@ absl::StatusOr<TensorMap> Engine::run(const TensorMap &inputs, State *state,
     absl::StatusOr<std::vector<Tensor>> results = step->run(arguments);
     if (!results.ok())
       return results.status();
-    for (auto [port, result] : llvm::zip_equal(step->results, *results))
-      values[port.name()] = std::move(result);
+    for (auto [port, result] : llvm::zip_equal(step->results, *results)) {
+      if (!step->inner.contains(port.name()))
+        values[port.name()] = result;
+      computed[port.name()] = std::move(result);
+    }
   }
   TensorMap outputs;
   for (const Port &port : outputPorts)
-    outputs.insert(values.extract(port.name()));
+    outputs.insert(computed.extract(port.name()));
   return outputs;
 }
 

@@ -77,7 +77,10 @@ public:
     Interface interface = model.interfaceOf(function);
     if (!options.dump.empty()) {
       function = copy.emplace(function).function();
+      unsigned outputCount = function.getNumResults();
       dumped = exposeValues(function, NamePatterns(options.dump));
+      for (unsigned index : llvm::seq(outputCount, function.getNumResults()))
+        inner.insert(outputName(function, index));
     }
     if (failed(addPorts(function, interface)))
       return failure();

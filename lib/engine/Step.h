@@ -4,6 +4,7 @@
 #define MIL_LIB_ENGINE_STEP_H
 
 #include "lib/engine/Engine.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace mil {
 
@@ -27,6 +28,9 @@ public:
   std::vector<Port> results;
   /// The names of the results that `EngineOptions::dump` asked for.
   std::vector<std::string> dumped;
+  /// Those of them that are not outputs too. They must not reach a later step
+  /// that has an input of the same name.
+  llvm::StringSet<> inner;
 };
 
 /// The function that `name` picks, or null after reporting an error.

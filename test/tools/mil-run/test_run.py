@@ -251,6 +251,17 @@ def test_dump(tmp_path, engine, pattern, names):
         np.testing.assert_allclose(value, expected[name], rtol=1e-6)
 
 
+def test_a_dumped_value_is_not_an_input_of_a_later_model(tmp_path):
+    p = Program()
+    inner = p.op("square", X, name="x", x=p.input("first", X))
+    p.output(p.op("abs", X, name="last", x=inner))
+    inputs = {"first": X + 1, "x": X}
+    first = p.save(tmp_path / "m.mlmodelc")
+    outputs = run(first, inputs, doubler(tmp_path), "--dump=x", engine="reference")
+    np.testing.assert_array_equal(outputs["x"], (X + 1) ** 2)
+    np.testing.assert_array_equal(outputs["y"], 2 * X)
+
+
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
