@@ -13,6 +13,7 @@
 #include "lib/engine/report/Reports.h"
 #include "lib/model/RandomWeights.h"
 #include "lib/python/Arrays.h"
+#include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Statistics.h"
@@ -286,6 +287,15 @@ void bindChecks(nb::module_ &module) {
   });
 }
 
+void bindLimits(nb::module_ &module) {
+  nb::class_<Limits>(module, "Limits")
+      .def_rw("max_nesting", &Limits::nesting)
+      .def_rw("max_ops", &Limits::ops)
+      .def_rw("max_allocation", &Limits::allocationBytes)
+      .def_rw("max_loop_trips", &Limits::loopTrips);
+  module.def("limits", limits, nb::rv_policy::reference);
+}
+
 } // namespace
 } // namespace mil::python
 
@@ -298,4 +308,5 @@ NB_MODULE(_core, module) {
   bindPorts(module);
   bindEngine(module);
   bindChecks(module);
+  bindLimits(module);
 }

@@ -6,6 +6,7 @@ import gc
 import math
 import resource
 import shutil
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -257,6 +258,35 @@ def test_drift_and_compare(tmp_path):
     assert (comparison.passed, comparison.first_difference) == (False, "power")
     assert comparison.outputs[0].relative_error == pytest.approx(7 / 8, abs=1e-3)
     assert model.compare(model.optimize()).passed
+
+
+def test_a_misspelt_state_in_a_sample_is_not_taken_for_zeros():
+    model = mil_mlir.load(SUM)
+    for check in model.drift, lambda sample: model.compare(model, sample):
+        with pytest.raises(mil_mlir.Error, match="'totl' is not an input, and 'total' is missing"):
+            check({"x": [1, 2], "totl": [3, 4]})
+        assert check({"x": [1, 2], "total": [3, 4], "y": [4, 6]}).passed
+
+
+@pytest.mark.parametrize("limit", ["max_nesting", "max_ops", "max_allocation"])
+def test_a_limit_can_be_set(limit):
+    """In a process of its own, since limits hold for all of one."""
+    script = f"""
+import sys
+sys.path = {sys.path}
+import mil_mlir
+for value in 2**40, 1:
+    mil_mlir.set_limits({limit}=value)
+    model = mil_mlir.load({str(DEMO)!r}, engine="reference")
+    print(*model.predict(model.random_inputs()))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=False
+    )
+    assert done.stdout == "y\n"
+    assert f"limit of 1; --{limit.replace('_', '-')} raises it" in done.stderr
+    with pytest.raises(ValueError, match=f"{limit} is 0; expected a positive"):
+        mil_mlir.set_limits(**{limit: 0})
 
 
 def test_a_bad_model_has_the_tools_message(tmp_path):

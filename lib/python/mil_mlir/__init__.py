@@ -8,7 +8,8 @@ model.optimize("mil-merge-attention").save("Encoder.mlpackage")
 from . import _core, reports
 from ._core import Error
 from ._features import Feature
+from ._limits import set_limits
 from ._model import Model, State, load
 
-__all__ = ["Error", "Feature", "Model", "State", "load", "reports"]
+__all__ = ["Error", "Feature", "Model", "State", "load", "reports", "set_limits"]
 __version__ = _core.version

@@ -69,6 +69,17 @@ class Interface:
             raise TypeError(f"the inputs are a {type(values).__name__}; expected a dict by name")
         return {name: self._to_array(name, value) for name, value in values.items()}
 
+    def check_spelling(self, sample: Mapping[str, Any]) -> None:
+        """An array that the model does not take may be meant for one that was left out."""
+        names = [*self.inputs, *self.states]
+        unused = [name for name in sample if name not in names]
+        missing = [name for name in names if name not in sample]
+        if unused and missing:
+            raise _core.Error(
+                f"'{unused[0]}' is not an input, and '{missing[0]}' is missing; "
+                f"the model's inputs are: {', '.join(names)}"
+            )
+
     def _to_array(self, name: str, value: Any) -> NDArray[Any]:
         # Pillow's images are told by a method, so that Pillow need not be installed.
         if hasattr(value, "getbands") and name in self.input_ports:

@@ -157,6 +157,8 @@ class Model:
         _check_tolerance(tolerance)
         if not (arrays := self._samples(samples)):
             raise ValueError("there are no samples; expected at least one")
+        for sample in arrays:
+            self._interface.check_spelling(sample)
         data, text = _core.drift(
             self._model, self._options, self._interface.ports, arrays, tolerance
         )
@@ -171,6 +173,7 @@ class Model:
         """
         _check_tolerance(tolerance)
         (arrays,) = self._samples(self.random_inputs() if sample is None else sample)
+        self._interface.check_spelling(arrays)
         data, text = _core.compare(
             self._model, other._model, self._options, self._interface.ports, arrays, tolerance
         )
