@@ -78,7 +78,7 @@ std::unique_ptr<Model> Model::clone() const {
 }
 
 MLIRContext &Model::context() { return impl->context; }
-
+llvm::SourceMgr &Model::sourceMgr() { return impl->sources; }
 std::vector<ModuleOp> Model::programs() { return impl->model.programs(); }
 bool Model::isPipeline() const { return impl->model.isPipeline(); }
 

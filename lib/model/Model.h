@@ -107,6 +107,8 @@ public:
   Interface interfaceOf(mlir::func::FuncOp function);
 
   mlir::MLIRContext &context();
+  /// Holds the text that was read.
+  llvm::SourceMgr &sourceMgr();
 
 private:
   struct Impl;
