@@ -54,9 +54,9 @@ LimitFlag maxNesting("max-nesting", limits().nesting,
                      "Depth of blocks, types and literals");
 LimitFlag maxOps("max-ops", limits().ops, "Ops in one program");
 LimitFlag maxAllocation("max-allocation", limits().allocationBytes,
-                        "Bytes in one allocation, such as 32G");
+                        "Bytes in use at one time, such as 32G");
 LimitFlag maxLoopTrips("max-loop-trips", limits().loopTrips,
-                       "Trips of one loop");
+                       "Trips of all loops in one call");
 
 } // namespace
 
