@@ -59,8 +59,9 @@ static Type carrierOf(Value value, func::FuncOp source) {
 }
 
 /// The default shapes of the flexible inputs, then each enumerated set of them
-/// or else their upper bounds, if they all have such.
-static std::vector<InputShapes> sampleShapes(const FlexibleShapes &flexible) {
+/// or else one bound of their ranges, if they all have such.
+static std::vector<InputShapes> sampleShapes(const FlexibleShapes &flexible,
+                                             int64_t ExtentRange::*bound) {
   std::vector<InputShapes> samples(1);
   size_t count = 1;
   for (const auto &[name, shapes] : flexible) {
@@ -72,7 +73,7 @@ static std::vector<InputShapes> sampleShapes(const FlexibleShapes &flexible) {
     for (const auto &[name, shapes] : flexible) {
       Shape shape;
       for (ExtentRange range : shapes.ranges)
-        shape.push_back(range.upper);
+        shape.push_back(range.*bound);
       if (!shapes.enumerated.empty())
         shape = shapes.enumerated[index % shapes.enumerated.size()];
       if (llvm::all_of(shape, [](int64_t extent) { return extent >= 0; }))
@@ -104,6 +105,34 @@ static Shapes shapesFrom(ArrayRef<int64_t> declared, ArrayRef<Shape> samples,
   return shapes;
 }
 
+/// The shapes of `values` when the function's inputs have `shapes`.
+static FailureOr<SmallVector<Shape>> shapesAt(func::FuncOp source,
+                                              ArrayRef<Value> values,
+                                              const InputShapes &shapes) {
+  Probe probe(source, values);
+  if (failed(setInputShapes(probe.function(), shapes)) ||
+      failed(foldConstants(probe.function())))
+    return failure();
+  return llvm::map_to_vector(probe.function().getResultTypes(), [](Type type) {
+    return Shape(cast<RankedTensorType>(type).getShape());
+  });
+}
+
+/// Adds the shapes at the inputs' lower bounds, since an extent may shrink as
+/// they grow, as padding to a fixed length does. A model need not work there.
+static void addLowerBounds(func::FuncOp source, ArrayRef<Value> values,
+                           const FlexibleShapes &listed,
+                           MutableArrayRef<SmallVector<Shape>> samples) {
+  ScopedDiagnosticHandler quiet(source.getContext(),
+                                [](Diagnostic &) { return success(); });
+  FailureOr<SmallVector<Shape>> found = shapesAt(
+      source, values, sampleShapes(listed, &ExtentRange::lower).back());
+  if (succeeded(found))
+    for (auto [shape, own] : llvm::zip(*found, samples))
+      if (ShapedType::isStaticShape(shape))
+        own.push_back(shape);
+}
+
 /// Finds what shapes the subgraph's inputs take by fixing those of the source.
 static FailureOr<FlexibleShapes>
 inferFlexibleShapes(func::FuncOp source, ArrayRef<NamedValue> inputs) {
@@ -120,20 +149,20 @@ inferFlexibleShapes(func::FuncOp source, ArrayRef<NamedValue> inputs) {
     return !entry.second.enumerated.empty();
   });
   SmallVector<SmallVector<Shape>> samples(dynamic.size());
-  for (const InputShapes &shapes : sampleShapes(listed)) {
-    Probe probe(source,
-                llvm::map_to_vector(dynamic, [](const NamedValue &input) {
-                  return input.value;
-                }));
-    if (failed(setInputShapes(probe.function(), shapes)) ||
-        failed(foldConstants(probe.function())))
+  SmallVector<Value> values = llvm::map_to_vector(
+      dynamic, [](const NamedValue &input) { return input.value; });
+  bool hasRanges = !enumerates;
+  for (const InputShapes &shapes : sampleShapes(listed, &ExtentRange::upper)) {
+    FailureOr<SmallVector<Shape>> found = shapesAt(source, values, shapes);
+    if (failed(found))
       return failure();
-    for (auto [type, own] :
-         llvm::zip(probe.function().getResultTypes(), samples)) {
-      own.push_back(cast<RankedTensorType>(type).getShape());
-      enumerates &= ShapedType::isStaticShape(own.back());
+    for (auto [shape, own] : llvm::zip(*found, samples)) {
+      own.push_back(shape);
+      enumerates &= ShapedType::isStaticShape(shape);
     }
   }
+  if (hasRanges)
+    addLowerBounds(source, values, listed, samples);
   for (auto [input, own] : llvm::zip(dynamic, samples)) {
     bool keepsRanges = isa<BlockArgument>(input.value) &&
                        listed.contains(input.name) &&

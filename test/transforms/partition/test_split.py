@@ -125,13 +125,32 @@ def test_a_part_left_from_a_longer_split_gets_a_warning(tmp_path):
     assert "out.part3.mlmodelc' is not a part of this split" in done.stderr
 
 
+ONE_TO_NINE_ROWS = (
+    "FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, "
+    "tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
+    '((("DefaultShapes", {{"x", [2, 16]}}), ("RangeDims", {{"x", [[1, 9], [16, 16]]}})))'
+)
+
+
+def test_a_later_part_takes_an_extent_that_shrinks_as_the_input_grows(tmp_path):
+    p = Program()
+    p.function_attributes = ONE_TO_NINE_ROWS
+    x = p.input("x", np.ones((1, WIDTH), np.float32), (None, WIDTH))
+    shape = p.op("sub", [0, 0], x=[10, 2 * WIDTH], y=p.op("shape", [0, 0], x=x))
+    value = p.op("fill", Type("fp32", (None, WIDTH)), shape=shape, value=1.0)
+    expected = np.ones((9, WIDTH), np.float32)
+    for weight in WEIGHTS[0]:
+        rows = Type("fp32", (None, len(weight)))
+        value = p.op("linear", rows, x=value, weight=p.const(weight, blob=True))
+        expected = expected @ weight.T
+    p.output(value)
+    parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-parts=2")
+    check(parts, p, {value.name: expected})
+
+
 def test_flexible_shapes_reach_later_parts(tmp_path):
     p, expected = stack(rows=7, declared=(None, WIDTH))
-    p.function_attributes = (
-        "FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, "
-        "tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
-        '((("DefaultShapes", {{"x", [2, 16]}}), ("RangeDims", {{"x", [[1, 9], [16, 16]]}})))'
-    )
+    p.function_attributes = ONE_TO_NINE_ROWS
     parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-parts=2")
     assert '{"layer2", [[0, 9], [16, 16]]}' in (parts[1] / "model.mil").read_text()
     check(parts, p, expected)
