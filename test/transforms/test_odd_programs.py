@@ -133,6 +133,15 @@ def test_a_linear_of_no_features(tmp_path):
     assert op_counts(rewritten(tmp_path, p, "fix-ane"))["linear"] == 1
 
 
+def test_an_empty_part_of_a_concat_keeps_its_layout(tmp_path):
+    p, x, w = Program(), np.float32([[1, 2]]), np.float32([[1, 2], [3, 4], [5, 6]])
+    y = p.op("linear", fp32(1, 3), x=p.input("x", x), weight=w)
+    empty = p.input("empty", np.zeros((1, 0), np.float32))
+    joined = p.op("concat", y, values=[empty, y], axis=1)
+    p.output(joined)
+    check(tmp_path, p, "channels-first", [(joined, x @ w.T)])
+
+
 def test_a_product_of_constants_keeps_its_type(tmp_path):
     p, x, w = Program(), np.ones((4, 2), np.float32), np.ones((3, 2), np.float16)
     y = p.op("matmul", fp16(4, 3), x=x, y=w, transpose_y=True)

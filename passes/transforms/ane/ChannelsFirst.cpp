@@ -271,7 +271,10 @@ static Extents axesOf(Operation *op) {
 void Mover::move(Operation *op, const Placement &placement) {
   Value old = op->getResult(0);
   std::optional<Extents> axes = storedAxes(placement, axesOf(op));
-  if (!axes)
+  // To `reshape`, an extent of 0 means another.
+  if (!axes || llvm::any_of(dataOf(op), [](OpOperand &operand) {
+        return llvm::is_contained(shapeOf(operand.get()), 0);
+      }))
     return;
   Builder builder(rewriter, op->getLoc());
   SmallVector<Argument> changes;
