@@ -147,7 +147,8 @@ static void addUnary(DefinitionTable &table) {
     return unaryNumber(call, [](auto x) { return multiply(x, x); });
   };
   table["threshold"] = [](const Call &call) {
-    Tensor alpha = call.numbers("alpha");
+    Tensor alpha = call.tensor("alpha").cast(
+        isFloat(call.resultType()) ? DType::Fp32 : DType::Int32);
     return unaryNumber(
         call, [&]<typename T>(T x) { return maximum(x, alpha.as<T>()[0]); });
   };

@@ -199,3 +199,10 @@ def test_precision_decides_whether_results_are_rounded(c):
     narrowed = p.op("cast", like, x=c.input(np.float32([1e5, 2049, 1])), dtype="fp16")
     halved = p.op("sub", like, x=narrowed, y=np.float16(2048))
     c.expect(halved, np.array([np.inf, 0, -2047]), exact=True)
+
+
+@op_test()
+def test_a_threshold_takes_the_type_of_its_operand(c):
+    x, n = c.floats(19), c.ints(19)
+    c.add("threshold", np.maximum(x, 1), x=x, alpha=1)
+    c.add("threshold", np.maximum(n, -2), x=n, alpha=-2.5)
