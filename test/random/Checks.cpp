@@ -116,13 +116,7 @@ std::string checkPasses(const std::string &passes, const Program &program,
   if (std::string fault = applyPasses(passes, copy, expected, changed);
       !fault.empty() || !changed)
     return fault;
-  Outcome found = runReference(copy);
-  // A `linear` takes an empty sequence, which its channels-first `conv`
-  // refuses.
-  if (expected.mayBeRefused &&
-      StringRef(found.errors).contains("gives no output"))
-    return {};
-  return compare(found, expected, tolerance);
+  return compare(runReference(copy), expected, tolerance);
 }
 
 /// For a pass that lowers or only reports, of which a valid program is all that

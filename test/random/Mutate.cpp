@@ -13,6 +13,7 @@
 #include "dialect/Types.h"
 #include "mlir/IR/Verifier.h"
 #include "test/random/OddValues.h"
+#include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
@@ -253,12 +254,35 @@ bool tryEdit(Program &program, Dice &dice) {
   return exposeResults(program) && succeeded(verify(*program.module));
 }
 
+/// Keeps one op, with inputs for its floats, so that edits meet at it. Each
+/// kind of op that the program has is as likely.
+void isolateOneOp(Program &program, Dice &dice) {
+  llvm::MapVector<StringRef, Operation *> kinds;
+  for (MILOp op : program.function().getOps<MILOp>())
+    if (!op->hasTrait<Constexpr>() && op->getNumResults() > 0 &&
+        llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+      kinds[kindOf(op)] = op;
+  if (kinds.empty())
+    return;
+  Operation *op = kinds.begin()[dice.below(kinds.size())].second;
+  for (OpOperand &operand : op->getOpOperands())
+    if (auto type = dyn_cast<RankedTensorType>(operand.get().getType());
+        type && type.hasStaticShape() &&
+        isa<FloatType>(type.getElementType()) && !isConstant(operand.get()))
+      operand.set(
+          program.addInput(type, OddValues(dice).ofType(type, INT64_MAX)));
+  program.setOutputs(op->getResults());
+  program.removeUnused();
+}
+
 } // namespace
 
 Program mutate(Program program, uint64_t seed) {
   ScopedDiagnosticHandler refusals(program.function().getContext(),
                                    [](Diagnostic &) {});
   Dice dice(seed * 3 + 1);
+  if (dice.percent(65))
+    isolateOneOp(program, dice);
   for (int64_t edits = dice.between(1, 3), tries = 60; edits > 0 && tries > 0;
        --tries) {
     if (Program candidate = program.clone(); tryEdit(candidate, dice)) {

@@ -99,10 +99,8 @@ Tensor OddValues::forParameter(const ParamSchema &param) {
   return dice.percent(25) ? changed(tensor) : tensor;
 }
 
-Tensor OddValues::ofType(RankedTensorType type) {
+Tensor OddValues::ofType(RankedTensorType type, int64_t room) {
   Shape shape = type.getShape().vec();
-  // A mutant's types may be far larger than memory.
-  int64_t room = 4096;
   for (int64_t &extent : shape) {
     if (ShapedType::isDynamic(extent) || extent > room)
       extent = dice.between(1, 4);

@@ -16,8 +16,9 @@ public:
   Tensor changed(const Tensor &tensor);
   /// A value of the parameter's kind and element type, and often a valid one.
   Tensor forParameter(const ParamSchema &param);
-  /// Small numbers, with small extents for open ones.
-  Tensor ofType(mlir::RankedTensorType type);
+  /// Small numbers. Extents are small where they are open or would pass `room`
+  /// elements, since a mutant's types may be far larger than memory.
+  Tensor ofType(mlir::RankedTensorType type, int64_t room = 4096);
 
 private:
   Tensor small(DType type, const Shape &shape);

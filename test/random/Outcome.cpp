@@ -94,9 +94,17 @@ static std::string compare(const Tensor &got, const Tensor &want,
   return {};
 }
 
+/// An empty sequence after channels-first, and in the JIT a short `pad` or
+/// `shape` of open length.
+static bool isDocumentedRefusal(StringRef errors) {
+  return errors.contains("gives no output") ||
+         errors.contains("the length of a parameter and the one that");
+}
+
 std::string compare(const Outcome &found, const Outcome &expected,
                     double tolerance) {
-  if (failed(expected.results) || found.meetsLimit())
+  if (failed(expected.results) || found.meetsLimit() ||
+      (expected.mayBeRefused && isDocumentedRefusal(found.errors)))
     return {};
   if (failed(found.results))
     return "it does not run:" + found.errors;

@@ -6,6 +6,8 @@
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/TypeInference.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 using namespace mlir;
 
@@ -44,6 +46,14 @@ void Program::removeUnusedInputs() {
     (void)function().eraseArgument(index);
     inputs.erase(inputs.begin() + index);
   }
+}
+
+void Program::removeUnused() {
+  function().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
+  removeUnusedInputs();
 }
 
 std::optional<SmallVector<Type>> inferResults(Operation *op) {

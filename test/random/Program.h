@@ -21,6 +21,8 @@ struct Program {
   /// Replaces the outputs, which are distinct results of named ops.
   void setOutputs(mlir::ValueRange values);
   void removeUnusedInputs();
+  /// Ops too.
+  void removeUnused();
 };
 
 /// The types that the op's operands give it, whatever it declares, or nothing

@@ -72,6 +72,14 @@ bool mayWrapTwice(Operation *op, ArrayRef<Tensor> operands) {
                       });
 }
 
+/// The JIT sums in fp32, where squares of such numbers are infinite.
+bool mayOverflow(const Tensor &tensor) {
+  return tensor.dtype() == DType::Fp32 &&
+         llvm::any_of(tensor.as<float>(), [](float element) {
+           return std::isfinite(element) && std::abs(element) > 1e15;
+         });
+}
+
 /// Infinite if any element is NaN.
 double magnitudeOf(const Tensor &tensor) {
   double largest = 0;
@@ -152,7 +160,8 @@ bool Samples::evaluatePlain(Operation *op) {
     exact &= !operand.shadow;
     extreme |= operand.isExtreme;
   }
-  if ((!exact && jumps(op)) || mayWrapTwice(op, values))
+  if ((!exact && jumps(op)) || mayWrapTwice(op, values) ||
+      (!onlyMoves(op) && llvm::any_of(values, mayOverflow)))
     return false;
   FailureOr<std::vector<Tensor>> results =
       evaluateOp(op, values, Precision::Fp32);

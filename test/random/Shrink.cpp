@@ -5,9 +5,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "lib/reference/Evaluator.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 using namespace mlir;
 
@@ -20,15 +18,6 @@ std::vector<Operation *> opsOf(const Program &program) {
   program.function().walk([&](MILOp op) { ops.push_back(op); });
   std::ranges::reverse(ops);
   return ops;
-}
-
-void removeUnused(Program &program) {
-  program.function().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (isOpTriviallyDead(op))
-          op->erase();
-      });
-  program.removeUnusedInputs();
 }
 
 bool isOutput(Value value) {
@@ -93,7 +82,7 @@ Program shrink(Program program, function_ref<bool(const Program &)> fails) {
         Program candidate = program.clone();
         if (!edit(candidate, opsOf(candidate)[index]))
           continue;
-        removeUnused(candidate);
+        candidate.removeUnused();
         if (sizeOf(candidate) < sizeOf(program) &&
             succeeded(verify(*candidate.module)) && fails(candidate)) {
           program = std::move(candidate);
