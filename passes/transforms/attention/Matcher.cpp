@@ -12,6 +12,7 @@
 #include "dialect/Types.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/attention/Attention.h"
+#include "passes/transforms/attention/Batches.h"
 #include "passes/transforms/attention/Product.h"
 #include "passes/transforms/attention/Scores.h"
 #include "passes/transforms/attention/Softmax.h"
@@ -392,6 +393,7 @@ std::optional<Attention> Matcher::match(Operation *op) const {
 bool rewriteAttentions(func::FuncOp function, bool mayCopyKeys,
                        AttentionRewrite rewrite) {
   Matcher matcher(function, mayCopyKeys);
+  Batches batches(function);
   std::vector<Operation *> ops;
   function.getBody().walk([&](Operation *op) { ops.push_back(op); });
 
@@ -416,7 +418,9 @@ bool rewriteAttentions(func::FuncOp function, bool mayCopyKeys,
     Operation *before = op->getPrevNode();
     rewriter.setInsertionPoint(op);
     Builder builder(rewriter, op->getLoc());
-    Verdict verdict = rewrite(builder, *attention);
+    Verdict verdict = succeeded(batches.equalize(builder, *attention))
+                          ? rewrite(builder, *attention)
+                          : Verdict{.offerPieces = true};
     if (verdict.replacement) {
       orphanOperands(op);
       substitute(rewriter, op, verdict.replacement);

@@ -19,8 +19,10 @@ def MergeAttentionPass : Pass<"mil-merge-attention", "::mlir::func::FuncOp"> {
     scale goes on the queries. Where that would enlarge fp16 queries, and so
     could overflow, the op is written in fp32 between casts.
 
-    Dynamic extents that meet are taken to be equal. If one is 1 when the model
-    runs, and had been broadcast, the result can be an error; declare it as 1. A
+    Queries, keys and values whose dynamic batch or head extents follow from
+    different inputs are first broadcast against each other, since one may be 1.
+    That copies them; `--mil-fix-shapes` avoids it. Other dynamic extents that
+    meet are taken to be equal, and running is an error if they are not. A
     `select` acts as an added mask, so it no longer hides a score of NaN or inf.
 
     Before:
