@@ -307,6 +307,10 @@ Value TileEmitter::emit() {
 
 Value emitTiles(Builder &builder, const Arrangement &arrangement,
                 AttentionLayout layout, TileSizes sizes) {
+  // There, each head's values are a slice of the channels.
+  if (layout == AttentionLayout::Einsum &&
+      !isKnown(arrangement.attention.valueChannels()))
+    return nullptr;
   return TileEmitter(builder, arrangement, layout, sizes).emit();
 }
 
