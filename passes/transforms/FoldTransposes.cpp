@@ -110,8 +110,8 @@ namespace {
 /// Tries the steps from the simplest on, since the later assume the earlier.
 class FoldTranspose : public OpRewritePattern<TransposeOp> {
 public:
-  FoldTranspose(MLIRContext *context, WeightTransposer &weights)
-      : OpRewritePattern(context), weights(weights) {}
+  FoldTranspose(MLIRContext *context, WeightTransposer &weights, int64_t moves)
+      : OpRewritePattern(context), weights(weights), movesLeft(moves) {}
 
   LogicalResult matchAndRewrite(TransposeOp op,
                                 PatternRewriter &rewriter) const override {
@@ -128,12 +128,22 @@ public:
     return success(succeeded(toReshape(op, rewriter)) ||
                    succeeded(mergeWithSibling(op, rewriter)) ||
                    succeeded(absorbIntoConstant(op, weights, rewriter)) ||
-                   succeeded(moveTranspose(op, weights, rewriter)) ||
+                   succeeded(move(op, rewriter)) ||
                    succeeded(composeAcrossReshape(op, rewriter)));
   }
 
 private:
+  LogicalResult move(TransposeOp op, PatternRewriter &rewriter) const {
+    if (movesLeft == 0 || failed(moveTranspose(op, weights, rewriter)))
+      return failure();
+    --movesLeft;
+    return success();
+  }
+
   WeightTransposer &weights;
+  /// A move changes which extents are declared, and so its own cost. Where one
+  /// type knows more than its neighbours, moves can then undo each other.
+  mutable int64_t movesLeft;
 };
 
 struct FoldTransposesPass : impl::FoldTransposesPassBase<FoldTransposesPass> {
@@ -158,7 +168,9 @@ static void sortUseLists(func::FuncOp function) {
 LogicalResult foldTransposes(func::FuncOp function) {
   WeightTransposer weights(function->getParentOp());
   RewritePatternSet patterns(function.getContext());
-  patterns.add<FoldTranspose>(function.getContext(), weights);
+  int64_t moves = 0;
+  function.walk([&](MILOp) { moves += 2; });
+  patterns.add<FoldTranspose>(function.getContext(), weights, moves);
   populateReshapePatterns(patterns);
   FrozenRewritePatternSet frozen(std::move(patterns));
   for (bool changed = true; changed;) {
