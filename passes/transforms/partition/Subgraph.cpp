@@ -184,6 +184,10 @@ static void copyConstant(Value value, OpBuilder &builder, IRMapping &copies) {
 
 LogicalResult buildSubgraph(func::FuncOp source, const Subgraph &subgraph,
                             ModuleOp program) {
+  for (Operation &op : source.getOps())
+    if (llvm::any_of(op.getResultTypes(), llvm::IsaPred<StateType>))
+      return emitOpError(&op, "gives a state, so what reads and writes it "
+                              "cannot be told; expected only inputs as states");
   FailureOr<FlexibleShapes> flexible =
       inferFlexibleShapes(source, subgraph.inputs);
   if (failed(flexible))
