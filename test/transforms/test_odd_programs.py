@@ -142,6 +142,73 @@ def test_an_empty_part_of_a_concat_keeps_its_layout(tmp_path):
     check(tmp_path, p, "channels-first", [(joined, x @ w.T)])
 
 
+def attend(q, k, v):
+    weights = np.exp(q @ k.swapaxes(-1, -2))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+@pytest.mark.parametrize("batches", [(3, 1), (1, 3), (3, 3)])
+@pytest.mark.parametrize("step", ["merge-attention", "split-attention", "channels-first"])
+def test_a_flexible_batch_of_one_is_broadcast(tmp_path, step, batches):
+    p, rng = Program(), np.random.default_rng(0)
+    q = rng.random((batches[0], 2, 2, 4), np.float32)
+    memory = rng.random((batches[1], 2, 5, 4), np.float32)
+    keys = p.input("memory", memory, (None, 2, 5, 4))
+    beams = p.input("q", q, (None, 2, 2, 4))
+    scores = p.op("matmul", fp32(None, 2, 2, 5), x=beams, y=keys, transpose_y=True)
+    y = p.op("matmul", beams, x=p.op("softmax", scores, x=scores), y=keys)
+    p.output(y)
+    check(tmp_path, p, step, [(y, attend(q, memory, memory))])
+    assert op_counts(tmp_path / "out.mlmodelc").get("matmul") != 2
+    jitted = run(tmp_path / "in.mlmodelc", p.inputs)[y.name]
+    np.testing.assert_allclose(jitted, attend(q, memory, memory), 1e-5)
+
+
+def test_self_attention_of_a_flexible_batch_needs_no_broadcast(tmp_path):
+    p, x = Program(), np.random.default_rng(0).random((3, 2, 5, 4), np.float32)
+    given = p.input("x", x, (None, 2, 5, 4))
+    scores = p.op("matmul", fp32(None, 2, 5, 5), x=given, y=given, transpose_y=True)
+    y = p.op("matmul", given, x=p.op("softmax", scores, x=scores), y=given)
+    p.output(y)
+    check(tmp_path, p, "merge-attention", [(y, attend(x, x, x))])
+    assert not {"matmul", "fill"} & set(op_counts(tmp_path / "out.mlmodelc"))
+
+
+def test_values_of_flexible_width_keep_their_layout(tmp_path):
+    p, rng = Program(), np.random.default_rng(0)
+    q, v = rng.random((2, 3, 6, 1), np.float32), rng.random((2, 3, 6, 4), np.float32)
+    query, value = p.input("q", q), p.input("v", v, (2, 3, 6, None))
+    y = p.op("scaled_dot_product_attention", value, query=query, key=query, value=value)
+    p.output(y)
+    check(tmp_path, p, "channels-first", [(y, attend(q, q, v))])
+
+
+def test_moves_end_where_a_type_knows_more_than_its_operand(tmp_path):
+    p, rng = Program(), np.random.default_rng(0)
+    a, b = rng.random((3, 72), np.float32), rng.random((3, 3), np.float32)
+    w, end = rng.random((16, 3), np.float32), np.ones((1, 2, 16), np.float32)
+    product = p.op("matmul", a.T, x=a, y=p.input("b", b), transpose_x=True)
+    flags = p.input("flags", np.ones((1, 72, 3), bool), (None, None, 3))
+    chosen = p.op("select", fp32(None, 72, 3), cond=flags, a=product, b=product)
+    y = p.op("linear", fp32(None, 72, 16), x=chosen, weight=w)
+    turned = p.op("transpose", fp32(72, 1, 16), x=y, perm=[1, 0, 2])
+    longer = p.op("concat", fp32(1, 74, 16), values=[y, p.const(end)], axis=1)
+    p.output(turned, longer)
+    want = a.T @ b @ w.T
+    expected = [(turned, want[:, None]), (longer, np.concatenate([want[None], end], 1))]
+    check(tmp_path, p, "fold-transposes", expected)
+
+
+def test_a_state_from_an_op_is_not_extracted(tmp_path):
+    p = Program()
+    x, state = p.input("x", fp16(2)), p.state("s", fp16(2))
+    y = p.op("relu", x, x=x)
+    p.ops("write_state", [], input=p.op("mystery", state, "bad", x=state), data=y)
+    p.output(y)
+    message = tool("mil-opt", p.save(tmp_path / "m.mlmodelc"), "--mil-extract", status=1).stderr
+    assert "mystery 'bad': gives a state" in message
+
+
 def test_a_product_of_constants_keeps_its_type(tmp_path):
     p, x, w = Program(), np.ones((4, 2), np.float32), np.ones((3, 2), np.float16)
     y = p.op("matmul", fp16(4, 3), x=x, y=w, transpose_y=True)
