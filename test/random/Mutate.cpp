@@ -11,6 +11,7 @@
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "lib/support/Limits.h"
 #include "mlir/IR/Verifier.h"
 #include "test/random/OddValues.h"
 #include "llvm/ADT/MapVector.h"
@@ -201,13 +202,21 @@ private:
   OpOperand *operand = nullptr;
 };
 
+/// No reader takes such a type.
+bool overflows(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && !checkedElementCount(llvm::filter_to_vector(
+                       tensor.getShape(), ShapedType::isStatic));
+}
+
 /// Gives ops the types that their operands now ask for, and gives the first op
 /// for which there are none.
 Operation *retype(func::FuncOp function, Operation *declared) {
   Operation *invalid = nullptr;
   function.walk([&](MILOp op) {
     std::optional<SmallVector<Type>> types = inferResults(op);
-    if (!types || types->size() != op->getNumResults()) {
+    if (!types || types->size() != op->getNumResults() ||
+        llvm::any_of(*types, overflows)) {
       invalid = op;
       return WalkResult::interrupt();
     }
