@@ -116,7 +116,15 @@ std::string checkPasses(const std::string &passes, const Program &program,
   if (std::string fault = applyPasses(passes, copy, expected, changed);
       !fault.empty() || !changed)
     return fault;
-  return compare(runReference(copy), expected, tolerance);
+  std::string fault = compare(runReference(copy), expected, tolerance);
+  if (fault.empty())
+    return {};
+  // Folding rounds each op to its declared type, so it may give the program's
+  // fp16 result where that is far from the fp32 one.
+  Outcome rounded = runReference(program, Precision::Fp16);
+  bool isRounding = succeeded(rounded.results) &&
+                    compare(runReference(copy), rounded, 0).empty();
+  return isRounding ? "" : fault;
 }
 
 /// For a pass that lowers or only reports, of which a valid program is all that

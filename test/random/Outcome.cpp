@@ -61,10 +61,10 @@ Outcome observe(const Program &program, function_ref<Results()> work) {
   return outcome;
 }
 
-Outcome runReference(const Program &program) {
+Outcome runReference(const Program &program, Precision precision) {
   return observe(program, [&]() -> Results {
     FailureOr<std::unique_ptr<Executable>> executable =
-        compileReference(program.function(), Precision::Fp32);
+        compileReference(program.function(), precision);
     return failed(executable) ? Results() : run(**executable, program);
   });
 }

@@ -29,7 +29,8 @@ observe(const Program &program,
 /// Runs on copies of the inputs, beside pages that fault if touched.
 mlir::FailureOr<std::vector<Tensor>> run(Executable &executable,
                                          const Program &program);
-Outcome runReference(const Program &program);
+Outcome runReference(const Program &program,
+                     Precision precision = Precision::Fp32);
 /// As `runReference`, and finds out whether the program is well conditioned.
 Outcome expectationOf(const Program &program);
 
