@@ -137,9 +137,13 @@ StringRef Narrowing::findObstacle(Operation *op) {
         return "this opset has no fp16 form of it";
       continue;
     }
-    // Its cast would be no constant.
-    if (getParam(operand).constant && value.getDefiningOp<OpaqueOp>())
+    // Their casts would be no constants, which only a weight may do without.
+    const ParamSchema &param = getParam(operand);
+    if (param.constant && value.getDefiningOp<OpaqueOp>())
       return "one of its constants comes from an unknown op";
+    if (param.constant && param.kind != ParamKind::Tensor &&
+        !isAvailable(value))
+      return "one of its parameters is in an absent weight file";
     if (masks.contains(&operand))
       continue;
     NumberRange range =

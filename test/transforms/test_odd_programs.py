@@ -216,15 +216,25 @@ def test_a_product_of_constants_keeps_its_type(tmp_path):
     check(tmp_path, p, "channels-first", [(y, x @ w.T)])
 
 
+def absent(p, name, like):
+    blob = '(BLOBFILE(path = string("@model_path/absent.bin"), offset = uint64(64)))'
+    return p.ops("const", [like], [name], {"val": Value(f"{like}{blob}", like)})[0]
+
+
+def test_an_op_with_an_absent_scalar_stays_in_fp32(tmp_path):
+    p = Program()
+    x, alpha = p.input("x", fp32(3)), absent(p, "alpha", fp32())
+    p.output(p.op("leaky_relu", x, x=x, alpha=alpha))
+    done = tool("mil-opt", p.save(tmp_path / "m.mlmodelc"), "--mil-cast-fp16")
+    assert "stays in fp32: one of its parameters is in an absent weight file" in done.stderr
+    assert "fp16" not in done.stdout
+
+
 def with_unknown_parameters():
     p = Program("ios16")
     x, indices = p.input("x", fp16(1, 5, 3)), p.input("indices", Type("int32", (2,)))
     x = p.op("linear", x, x=x, weight=np.eye(3, dtype=np.float16))
-    absent = '(BLOBFILE(path = string("@model_path/absent.bin"), offset = uint64(64)))'
-    axis, axes = (
-        p.ops("const", [like], [name], {"val": Value(f"{like}{absent}", like)})[0]
-        for name, like in (("axis", Type("int32")), ("axes", Type("int32", [1])))
-    )
+    axis, axes = absent(p, "axis", Type("int32")), absent(p, "axes", Type("int32", [1]))
     p.output(
         p.op("reduce_log_sum_exp", fp16(1, 5, 1), x=x, axes=axes, keep_dims=True),
         p.op("softmax", x, x=x, axis=axis),
