@@ -4,6 +4,7 @@
 
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
+#include "dialect/ErrorWatch.h"
 #include "dialect/Names.h"
 #include "dialect/Notices.h"
 #include "dialect/Program.h"
@@ -27,9 +28,10 @@ LogicalResult applyPatterns(func::FuncOp function,
       .setMaxIterations(maxSweeps)
       .enableFolding(false)
       .enableConstantCSE(false);
+  ErrorWatch watch(function.getContext());
   if (succeeded(applyPatternsGreedily(function, patterns, config, changed))) {
     updateResultTypes(function);
-    return success();
+    return failure(watch.sawError());
   }
   return emitError(function.getLoc(),
                    fmt::format("the rewrites of function '{}' do not settle",

@@ -12,7 +12,7 @@ namespace mil {
 /// Applies `patterns` inside `function`, from the top down and until none
 /// matches, and removes dead ops. Constants are neither merged nor hoisted, so
 /// they keep their names and places. Fails, with an error, if the patterns
-/// never settle.
+/// never settle or one of them reports an error.
 ///
 /// Time is linear if each pattern looks at a bounded neighbourhood. So do not
 /// walk the users of a constant, and do not call `isBeforeInBlock`, which

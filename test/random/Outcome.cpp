@@ -58,6 +58,9 @@ Outcome observe(const Program &program, function_ref<Results()> work) {
   outcome.results = work();
   if (failed(outcome.results) && outcome.errors.empty())
     llvm::reportFatalInternalError("a refusal has no message");
+  if (succeeded(outcome.results) && !outcome.errors.empty())
+    llvm::reportFatalInternalError("an error did not stop the work:" +
+                                   Twine(outcome.errors));
   return outcome;
 }
 

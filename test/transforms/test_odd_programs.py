@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import Program, Type, Value, optimize, run, tool
+from support import Packed, Program, Type, Value, optimize, run, tool
 from support.eager import Graph
 from support.models import op_counts
 
@@ -214,6 +214,16 @@ def test_a_product_of_constants_keeps_its_type(tmp_path):
     y = p.op("matmul", fp16(4, 3), x=x, y=w, transpose_y=True)
     p.output(y)
     check(tmp_path, p, "channels-first", [(y, x @ w.T)])
+
+
+@pytest.mark.parametrize("step", ["fold-transposes", "channels-first", "optimize"])
+def test_a_mask_that_contradicts_its_values_is_an_error(tmp_path, step):
+    p, mask = Program(), Packed("uint1", np.ones((2, 3), np.uint8))
+    w = p.op("constexpr_sparse_to_dense", fp16(2, 3), nonzero_data=np.float16([1, 2]), mask=mask)
+    y = p.op("matmul", fp16(4, 3), x=p.input("x", fp16(4, 2)), y=w)
+    p.output(y if step == "channels-first" else p.op("transpose", fp16(3, 2), x=w, perm=[1, 0]))
+    done = tool("mil-opt", p.save(tmp_path / "m.mlmodelc"), f"--mil-{step}", status=1)
+    assert "the mask has 6 bits set; expected 2" in done.stderr
 
 
 def absent(p, name, like):

@@ -2,6 +2,7 @@
 
 #include "passes/analysis/lint/Lint.h"
 
+#include "dialect/ErrorWatch.h"
 #include "dialect/Names.h"
 #include "dialect/Notices.h"
 #include "dialect/Program.h"
@@ -133,12 +134,7 @@ FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
       options.samples, [](const NamedSample &sample) { return sample.name; });
 
   // A check that cannot read a weight reports that, and goes on.
-  bool hasErrors = false;
-  ScopedDiagnosticHandler listen(
-      program.getContext(), [&](Diagnostic &diagnostic) {
-        hasErrors |= diagnostic.getSeverity() == DiagnosticSeverity::Error;
-        return failure();
-      });
+  ErrorWatch watch(program.getContext());
 
   LintReport report{.chip = StringRef(options.chip).upper()};
   llvm::StringMap<Trial> trials;
@@ -148,7 +144,7 @@ FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
       continue;
     }
     std::vector<Hit> hits = rule->findHits(program, *chip, *ranges);
-    if (hasErrors)
+    if (watch.sawError())
       return failure();
     if (hits.empty())
       continue;

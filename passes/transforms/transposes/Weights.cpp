@@ -3,6 +3,7 @@
 #include "passes/transforms/transposes/Weights.h"
 
 #include "dialect/Constants.h"
+#include "dialect/Names.h"
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/transforms/views/Materialize.h"
@@ -123,7 +124,9 @@ static FailureOr<Value> reorderNonzeros(Builder &builder,
   for (int64_t i : llvm::seq(mask.size()))
     ordinals.setInt(i, mask.getInt(i) ? count++ : -1);
   if (count != nonzeros->size())
-    return failure();
+    return emitOpError(op, fmt::format("the mask has {} bits set; expected {}, "
+                                       "one for each non-zero value",
+                                       count, nonzeros->size()));
   ordinals = ordinals.transposed(layout);
   Tensor result(nonzeros->dtype(), nonzeros->shape());
   count = 0;
