@@ -240,6 +240,16 @@ def test_an_op_with_an_absent_scalar_stays_in_fp32(tmp_path):
     assert "fp16" not in done.stdout
 
 
+def test_a_weight_quantized_along_an_unknown_axis_stays_a_matrix(tmp_path):
+    p, data = Program("ios17"), np.ones((3, 3), np.int8)
+    parts = {"quantized_data": data, "zero_point": data[0], "scale": np.ones(3, np.float16)}
+    axis = absent(p, "axis", Type("int32"))
+    w = p.op("constexpr_affine_dequantize", fp16(3, 3), axis=axis, **parts)
+    x = p.input("x", fp16(1, 4, 3))
+    p.output(p.op("linear", x, x=x, weight=w))
+    assert op_counts(rewritten(tmp_path, p, "channels-first"))["linear"] == 1
+
+
 def with_unknown_parameters():
     p = Program("ios16")
     x, indices = p.input("x", fp16(1, 5, 3)), p.input("indices", Type("int32", (2,)))

@@ -132,7 +132,8 @@ std::optional<Projection> Mover::matchProjection(Operation *op) {
     if (value && (!isa<FloatType>(elementTypeOf(value)) ||
                   llvm::is_contained(shapeOf(value), 0)))
       return std::nullopt;
-  return tensorTypeOf(projection.weight).hasStaticShape()
+  return tensorTypeOf(projection.weight).hasStaticShape() &&
+                 Kernels::accepts(projection.weight)
              ? std::optional(projection)
              : std::nullopt;
 }

@@ -4,6 +4,7 @@
 
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
+#include "passes/transforms/Rewriting.h"
 #include "passes/transforms/transposes/Weights.h"
 
 using namespace mlir;
@@ -15,6 +16,12 @@ static Extents kernelShape(Value value) {
   Extents shape(shapeOf(value));
   shape.insert(shape.begin() + 2, 2, 1);
   return shape;
+}
+
+bool Kernels::accepts(Value matrix) {
+  Operation *op = matrix.getDefiningOp();
+  return !op || !op->hasTrait<Constexpr>() ||
+         (hasKnownParameters(op) && llvm::all_of(op->getOperands(), accepts));
 }
 
 Operation *Kernels::extend(Builder &builder, Operation *compressed) {

@@ -11,6 +11,8 @@ namespace mil {
 /// read or copied: the new constants refer to the same blobs.
 class Kernels {
 public:
+  /// Whether the axes of a compressed weight are known, as `of` needs.
+  static bool accepts(mlir::Value matrix);
   mlir::Value of(mlir::OpBuilder &builder, mlir::Value matrix);
 
 private:

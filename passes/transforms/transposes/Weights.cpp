@@ -6,6 +6,7 @@
 #include "dialect/Names.h"
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/transforms/Rewriting.h"
 #include "passes/transforms/views/Materialize.h"
 #include "passes/transforms/views/Trace.h"
 
@@ -73,7 +74,8 @@ bool WeightTransposer::canTranspose(Value value) {
     return toDType(value.getType()) != DType::String && !isShared(constant);
   if (!isa_and_present<ConstexprAffineDequantizeOp, ConstexprCastOp,
                        ConstexprBlockwiseShiftScaleOp, ConstexprLutToDenseOp,
-                       ConstexprSparseToDenseOp>(op))
+                       ConstexprSparseToDenseOp>(op) ||
+      !hasKnownParameters(op))
     return false;
   return llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
     Value part = operand.get();
