@@ -169,6 +169,7 @@ LogicalResult inferWindowed(TypeInference &infer, int64_t channels) {
 LogicalResult checkAffineParams(TypeInference &infer, Value data) {
   Value axisValue = argumentOf(infer, "axis");
   std::optional<int64_t> axis = matchInt(axisValue);
+  MIL_CHECK(checkAxis(infer, axis, data));
   for (StringRef param : {"scale", "zero_point"}) {
     MIL_CHECK(checkRank(infer, param, 0, 1));
     Value value = argumentOf(infer, param);
@@ -176,7 +177,6 @@ LogicalResult checkAffineParams(TypeInference &infer, Value data) {
       continue;
     if (!axisValue)
       return mismatch(infer, param, "a scalar, since there is no axis");
-    MIL_CHECK(checkAxis(infer, axis, data));
     if (axis)
       MIL_CHECK(checkShape(infer, param,
                            shapeOf(data)[positiveAxis(*axis, rankOf(data))]));
