@@ -55,8 +55,8 @@ static Results tile(const Call &call) {
     llvm::append_values(once, 1, extent);
     llvm::append_values(repeated, count, extent);
   }
-  if (llvm::any_of(reps, [](int64_t count) { return count < 0; }))
-    return call.error("reps is [{}]; expected no negative count",
+  if (llvm::any_of(reps, [](int64_t count) { return count < 1; }))
+    return call.error("reps is [{}]; expected positive counts",
                       fmt::join(reps, ", "));
   if (!call.mayAllocate(x.dtype(), repeated))
     return {};

@@ -25,6 +25,7 @@ FAULTS = {
         1,
         {"start": 0.0, "end": 1.0, "step": p.input("s", 0.0)},
     ),
+    "no copies": lambda p, x: ("tile", 2, {"x": x, "reps": p.input("s", [1, 0])}),
     "negative pad": lambda p, x: ("pad", 2, {"x": x, "pad": p.input("s", [0, 0, -9, 0])}),
     "slice": lambda p, x: (
         "slice_by_size",
