@@ -98,9 +98,10 @@ static std::string compare(const Tensor &got, const Tensor &want,
 }
 
 /// An empty sequence after channels-first, and in the JIT a short `pad` or
-/// `shape` of open length.
+/// `shape` of open length, or boxes of open width.
 static bool isDocumentedRefusal(StringRef errors) {
   return errors.contains("gives no output") ||
+         errors.contains("'roi' needs a static extent") ||
          errors.contains("the length of a parameter and the one that");
 }
 
