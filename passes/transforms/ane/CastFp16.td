@@ -8,8 +8,9 @@ def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
     rounds to zero, and a mask below fp16's range becomes -40000.
 
     An op stays in fp32, with a remark, if one of its constants is too large for
-    fp16, is wholly below its normal numbers or comes from an unknown op. So
-    does element-wise arithmetic, a sum or a change of layout on the way to an
+    fp16, is wholly below its normal numbers or comes from an unknown op, or if
+    one of its scalar parameters is in an absent weight file. So does
+    element-wise arithmetic, a sum or a change of layout on the way to an
     integer or to the bounds of a `range_1d`. With `inputs`, every value that
     the samples give must fit too. Without them nothing is known of the
     activations, so check the result with `mil-run --drift`.
