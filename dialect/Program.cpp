@@ -6,6 +6,16 @@ using namespace mlir;
 
 namespace mil {
 
+func::FuncOp defaultFunction(ModuleOp program) {
+  if (auto name = program->getAttrOfType<StringAttr>(defaultFunctionAttrName))
+    if (auto function = program.lookupSymbol<func::FuncOp>(name))
+      return function;
+  if (auto function = program.lookupSymbol<func::FuncOp>("main"))
+    return function;
+  auto functions = program.getOps<func::FuncOp>();
+  return functions.empty() ? nullptr : *functions.begin();
+}
+
 static constexpr std::array<StringLiteral, 4> opsetNames = {"ios15", "ios16",
                                                             "ios17", "ios18"};
 

@@ -20,6 +20,12 @@ constexpr llvm::StringLiteral attributesAttrName = "mil.attributes";
 constexpr llvm::StringLiteral opsetAttrName = "mil.opset";
 /// On each argument and result of a function.
 constexpr llvm::StringLiteral nameAttrName = "mil.name";
+/// On the module of a model that names the function to run by default.
+constexpr llvm::StringLiteral defaultFunctionAttrName = "mil.default_function";
+
+/// The function that the program names, or else `main`, or else the first; null
+/// if it has none.
+mlir::func::FuncOp defaultFunction(mlir::ModuleOp program);
 
 Opset parseOpset(llvm::StringRef name);
 llvm::StringRef nameOf(Opset opset);

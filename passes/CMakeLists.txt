@@ -16,6 +16,8 @@ file(CONFIGURE OUTPUT AllPasses.h.inc CONTENT
      "${includes}\ninline void registerDefinedPasses() {\n${registration}}\n")
 
 mil_component(mil-analysis analysis MLIR)
+mil_component(mil-numerics numerics MLIR)
+mil_component(mil-lint lint MLIR)
 mil_component(mil-transforms transforms MLIR)
 mil_component(mil-lowering lowering MLIR)
 mil_component(mil-codegen codegen MLIR)

@@ -12,7 +12,7 @@ add_library(mil-test-plugin MODULE tools/Inputs/Plugin.cpp)
 mil_use_mlir(mil-test-plugin)
 target_link_libraries(mil-test-plugin PRIVATE mil-mlir)
 
-add_library(mil-wrong-pass MODULE analysis/Inputs/WrongPass.cpp)
+add_library(mil-wrong-pass MODULE numerics/Inputs/WrongPass.cpp)
 mil_use_mlir(mil-wrong-pass)
 target_link_libraries(mil-wrong-pass PRIVATE mil-mlir)
 

@@ -1,6 +1,6 @@
 //===- DriftReport.h - Where fp16 breaks a model, as plain data -----------===//
 //
-// Runs passes/analysis/Drift.h, which defines the terms, on each program of a
+// Runs passes/numerics/Drift.h, which defines the terms, on each program of a
 // model. What it gives outlives the model.
 //
 //===----------------------------------------------------------------------===//
@@ -10,7 +10,7 @@
 
 #include "lib/engine/InnerValues.h"
 #include "lib/engine/Sample.h"
-#include "passes/analysis/Drift.h"
+#include "passes/numerics/Drift.h"
 
 namespace mil {
 

@@ -9,7 +9,7 @@
 #include "lib/model/RandomWeights.h"
 #include "lib/reference/Evaluator.h"
 #include "lib/support/Status.h"
-#include "passes/analysis/Probe.h"
+#include "passes/numerics/Probe.h"
 
 using namespace mlir;
 

@@ -3,7 +3,7 @@
 #ifndef MIL_LIB_JIT_JIT_H
 #define MIL_LIB_JIT_JIT_H
 
-#include "lib/reference/Executable.h"
+#include "lib/execution/Executable.h"
 
 #include <string>
 

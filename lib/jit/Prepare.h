@@ -3,7 +3,7 @@
 #ifndef MIL_LIB_JIT_PREPARE_H
 #define MIL_LIB_JIT_PREPARE_H
 
-#include "lib/reference/Executable.h"
+#include "lib/execution/Executable.h"
 
 namespace mil {
 

@@ -3,13 +3,13 @@
 #include "lib/model/Model.h"
 
 #include "dialect/Constants.h"
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Program.h"
 #include "lib/model/Blobs.h"
 #include "lib/model/CompiledFiles.h"
 #include "lib/model/Containers.h"
 #include "lib/model/Diagnostics.h"
 #include "lib/package/Codes.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/weights/WeightStore.h"
 
 using namespace mlir;

@@ -2,12 +2,12 @@
 
 #include "lib/package/Description.h"
 
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/package/Codes.h"
 #include "lib/package/Features.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/package/Messages.h"
 #include "lib/package/Signatures.h"
 #include "llvm/ADT/MapVector.h"
@@ -18,16 +18,6 @@ using namespace mlir;
 namespace mil {
 
 static constexpr StringLiteral mainName = "main";
-
-func::FuncOp defaultFunction(ModuleOp program) {
-  if (auto name = program->getAttrOfType<StringAttr>(defaultFunctionAttrName))
-    if (auto function = program.lookupSymbol<func::FuncOp>(name))
-      return function;
-  if (auto function = program.lookupSymbol<func::FuncOp>(mainName))
-    return function;
-  auto functions = program.getOps<func::FuncOp>();
-  return functions.empty() ? nullptr : *functions.begin();
-}
 
 bool isDescription(StringRef bytes) {
   proto::Description description;

@@ -3,16 +3,10 @@
 #ifndef MIL_LIB_PACKAGE_DESCRIPTION_H
 #define MIL_LIB_PACKAGE_DESCRIPTION_H
 
+#include "dialect/Program.h"
 #include "lib/package/Specification.h"
 
 namespace mil {
-
-/// On the module of a model that names the function to run by default.
-constexpr llvm::StringLiteral defaultFunctionAttrName = "mil.default_function";
-
-/// The function that the program names, or else `main`, or else the first; null
-/// if it has none.
-mlir::func::FuncOp defaultFunction(mlir::ModuleOp program);
 
 /// Whether the bytes parse as a description.
 bool isDescription(llvm::StringRef bytes);

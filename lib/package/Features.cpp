@@ -2,8 +2,8 @@
 
 #include "lib/package/Features.h"
 
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Types.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/support/Limits.h"
 
 using namespace mlir;

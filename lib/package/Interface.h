@@ -9,7 +9,7 @@
 #ifndef MIL_LIB_PACKAGE_INTERFACE_H
 #define MIL_LIB_PACKAGE_INTERFACE_H
 
-#include "lib/tensor/Tensor.h"
+#include "lib/tensor/Shapes.h"
 
 #include <optional>
 #include <string>
@@ -30,27 +30,6 @@ enum class FeatureKind : uint8_t {
 };
 
 enum class ColorSpace : uint8_t { None, Gray, Rgb, Bgr, GrayFp16 };
-
-/// Both bounds are inclusive, and a negative `upper` is no bound.
-struct ExtentRange {
-  int64_t lower = 0;
-  int64_t upper = -1;
-
-  bool operator==(const ExtentRange &) const = default;
-};
-
-/// The shapes that a feature may have. An image's are `[1, channels, height,
-/// width]`, as the program sees it.
-struct Shapes {
-  /// The only shape, or the default among several. An output may give none.
-  Shape usual;
-  /// At most one of these two has entries. `ranges` has one for each axis.
-  std::vector<Shape> enumerated;
-  std::vector<ExtentRange> ranges;
-
-  bool isFlexible() const { return !enumerated.empty() || !ranges.empty(); }
-  bool operator==(const Shapes &) const = default;
-};
 
 struct Feature {
   std::string name;

@@ -1,11 +1,11 @@
 //===- ProgramWriter.cpp - From the mil dialect to protobuf ---------------===//
 
 #include "dialect/Constants.h"
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
 #include "lib/interchange/Exporter.h"
 #include "lib/package/Codes.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/package/Messages.h"
 #include "lib/package/Program.pb.h"
 #include "lib/package/ProgramProto.h"

@@ -17,7 +17,7 @@
 #include "lib/support/Status.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Statistics.h"
-#include "passes/analysis/lint/Lint.h"
+#include "passes/lint/Lint.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/shared_ptr.h>

@@ -8,7 +8,7 @@
 #ifndef MIL_LIB_REFERENCE_EVALUATOR_H
 #define MIL_LIB_REFERENCE_EVALUATOR_H
 
-#include "lib/reference/Executable.h"
+#include "lib/execution/Executable.h"
 
 namespace mil {
 

@@ -8,7 +8,7 @@
 #ifndef MIL_LIB_REFERENCE_INTERPRETER_H
 #define MIL_LIB_REFERENCE_INTERPRETER_H
 
-#include "lib/reference/Executable.h"
+#include "lib/execution/Executable.h"
 #include "lib/reference/Lists.h"
 
 namespace mil::reference {

@@ -3,12 +3,12 @@
 #include "passes/analysis/Statistics.h"
 
 #include "dialect/Constants.h"
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Notices.h"
 #include "dialect/Program.h"
 #include "dialect/TypeInference.h"
 #include "dialect/Types.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/package/Json.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"

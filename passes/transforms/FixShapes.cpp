@@ -2,10 +2,10 @@
 
 #include "passes/transforms/FixShapes.h"
 
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/support/Limits.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Pass/Pass.h"

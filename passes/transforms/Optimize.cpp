@@ -3,10 +3,10 @@
 #include "dialect/Canonicalize.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/FoldConstants.h"
-#include "passes/transforms/FoldTransposes.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/Steps.h"
 #include "passes/transforms/attention/Attention.h"
+#include "passes/transforms/transposes/FoldTransposes.h"
 
 using namespace mlir;
 

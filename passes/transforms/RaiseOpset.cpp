@@ -2,10 +2,10 @@
 
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
-#include "lib/package/FlexibleShapes.h"
 #include "lib/weights/WeightStore.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/Rewriting.h"

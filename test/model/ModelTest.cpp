@@ -2,7 +2,7 @@
 
 #include "lib/model/Model.h"
 
-#include "lib/package/FlexibleShapes.h"
+#include "dialect/FlexibleShapes.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "gtest/gtest.h"
 

@@ -3,7 +3,7 @@
 #ifndef MIL_TEST_RANDOM_PROGRAM_H
 #define MIL_TEST_RANDOM_PROGRAM_H
 
-#include "lib/reference/Executable.h"
+#include "lib/execution/Executable.h"
 
 namespace mil::random {
 

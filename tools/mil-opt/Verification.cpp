@@ -6,7 +6,7 @@
 #include "lib/reference/Evaluator.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Npz.h"
-#include "passes/analysis/VerifyNumerics.h"
+#include "passes/numerics/VerifyNumerics.h"
 #include "tools/common/CommandLine.h"
 
 using namespace mlir;

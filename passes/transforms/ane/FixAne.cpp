@@ -1,8 +1,8 @@
 //===- FixAne.cpp - Fixes what the lint finds -----------------------------===//
 
 #include "mlir/Pass/Pass.h"
-#include "passes/analysis/Masks.h"
-#include "passes/analysis/Samples.h"
+#include "passes/numerics/Masks.h"
+#include "passes/numerics/Samples.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
 #include "passes/transforms/stabilize/SafeForms.h"

@@ -2,7 +2,7 @@
 
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
-#include "passes/analysis/lint/Checks.h"
+#include "passes/lint/Checks.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
 #include "passes/transforms/transposes/Weights.h"

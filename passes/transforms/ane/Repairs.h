@@ -4,7 +4,7 @@
 #define MIL_PASSES_TRANSFORMS_ANE_REPAIRS_H
 
 #include "dialect/Builder.h"
-#include "passes/analysis/lint/Rules.h"
+#include "passes/lint/Rules.h"
 
 namespace mil {
 

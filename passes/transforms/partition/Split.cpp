@@ -7,7 +7,7 @@
 #include "dialect/Program.h"
 #include "lib/model/Model.h"
 #include "mlir/IR/Verifier.h"
-#include "passes/analysis/Probe.h"
+#include "passes/numerics/Probe.h"
 #include "passes/transforms/partition/Subgraph.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"

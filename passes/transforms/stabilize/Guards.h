@@ -3,7 +3,7 @@
 #ifndef MIL_PASSES_TRANSFORMS_STABILIZE_GUARDS_H
 #define MIL_PASSES_TRANSFORMS_STABILIZE_GUARDS_H
 
-#include "passes/analysis/Drift.h"
+#include "passes/numerics/Drift.h"
 #include "passes/transforms/stabilize/Changes.h"
 
 namespace mil {

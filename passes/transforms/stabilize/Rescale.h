@@ -8,7 +8,7 @@
 #ifndef MIL_PASSES_TRANSFORMS_STABILIZE_RESCALE_H
 #define MIL_PASSES_TRANSFORMS_STABILIZE_RESCALE_H
 
-#include "passes/analysis/Ranges.h"
+#include "passes/numerics/Ranges.h"
 #include "passes/transforms/stabilize/Widen.h"
 
 namespace mil {

@@ -6,7 +6,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "dialect/ops/Geometry.h"
-#include "passes/analysis/Ranges.h"
+#include "passes/numerics/Ranges.h"
 #include "passes/transforms/Rewriting.h"
 
 using namespace mlir;

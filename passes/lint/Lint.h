@@ -1,0 +1,78 @@
+//===- Lint.h - What may keep a model off the Neural Engine ---------------===//
+//
+//
+// The findings are risks, each with its source and how sure that is. Where a
+// model runs also depends on sizes and neighbours, and only a device can tell.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_PASSES_LINT_LINT_H
+#define MIL_PASSES_LINT_LINT_H
+
+#include "passes/numerics/Samples.h"
+
+namespace mil {
+
+struct LintOptions {
+  /// `m1` to `m5`, or `a13` to `a18`, which also have the limits of iOS.
+  std::string chip = "m1";
+  /// Ids of rules, risks, `default` or `all`. With none, it is `default`.
+  std::vector<std::string> rules;
+  std::vector<std::string> skip;
+  /// For the rules that depend on the range of a value.
+  std::vector<NamedSample> samples;
+};
+
+struct LintFinding {
+  std::string function;
+  /// The kind of op, or `input`, `state` or `model`.
+  std::string kind;
+  std::string name;
+  /// In the source, or 0.
+  unsigned line = 0;
+  std::string detail;
+  /// False if it depends on a range that no sample gave.
+  bool isCertain = true;
+  /// Whether its group's `fix` removes it.
+  bool isFixable = false;
+};
+
+/// The findings of one rule, in the order of the program.
+struct LintGroup {
+  std::string rule;
+  /// `placement`, `results` or `speed`.
+  std::string risk;
+  std::string reason;
+  /// `documented`, `measured`, `one report` or `disputed`.
+  std::string confidence;
+  std::vector<std::string> sources;
+  /// A flag of mil-opt. Empty if it would remove none of the findings.
+  std::string fix;
+  /// What else can be done.
+  std::string advice;
+  std::vector<LintFinding> findings;
+};
+
+struct LintReport {
+  std::string chip;
+  /// Only rules that found something.
+  std::vector<LintGroup> groups;
+  /// Rules that say nothing without samples.
+  std::vector<std::string> unchecked;
+};
+
+/// Changes nothing. Fixes are tried on a copy of the program, and found by
+/// name, so `registerPasses` must have run.
+mlir::FailureOr<LintReport>
+lintForNeuralEngine(mlir::ModuleOp program, const LintOptions &options = {});
+
+/// Lists at most `places` findings of each rule.
+void printLintReport(const LintReport &report, size_t places,
+                     llvm::raw_ostream &stream);
+void printLintReportAsJson(const LintReport &report, llvm::raw_ostream &stream);
+/// The page of the manual that lists the rules.
+void printLintRules(llvm::raw_ostream &stream);
+
+} // namespace mil
+
+#endif // MIL_PASSES_LINT_LINT_H

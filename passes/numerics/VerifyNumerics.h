@@ -1,0 +1,29 @@
+//===- VerifyNumerics.h - Runs a model before and after each pass ---------===//
+
+#ifndef MIL_PASSES_NUMERICS_VERIFYNUMERICS_H
+#define MIL_PASSES_NUMERICS_VERIFYNUMERICS_H
+
+#include "lib/execution/Executable.h"
+#include "mlir/Pass/PassInstrumentation.h"
+
+namespace mil {
+
+struct VerifyNumericsOptions {
+  Compiler compiler;
+  /// Inputs and initial states by name. The others get seeded values.
+  TensorMap inputs;
+  /// The largest relative L2 error of an output or a state. By default it is
+  /// 1e-4, or 5e-3 for a function with fp16 values.
+  std::optional<double> tolerance;
+  Precision precision = Precision::Fp32;
+};
+
+/// Fails each pass that changes a function's results, with an error that names
+/// the pass and the first value that differs. It serves one program, and its
+/// context must not be multithreaded.
+std::unique_ptr<mlir::PassInstrumentation>
+createNumericsVerifier(VerifyNumericsOptions options);
+
+} // namespace mil
+
+#endif // MIL_PASSES_NUMERICS_VERIFYNUMERICS_H
