@@ -62,7 +62,7 @@ def MIL_MinimumOp : MIL_BinaryOp<"minimum"> {
 }
 
 def MIL_ModOp : MIL_BinaryOp<"mod"> {
-  let summary = "The remainder of `floor_div`, with the sign of `y`";
+  let summary = "The remainder of truncating division, with the sign of `x`";
 }
 
 def MIL_MulOp : MIL_BinaryOp<"mul"> {

@@ -48,6 +48,39 @@ LogicalResult CondOp::inferTypes(TypeInference &infer) {
   return success();
 }
 
+void CondOp::getSuccessorRegions(RegionBranchPoint point,
+                                 SmallVectorImpl<RegionSuccessor> &regions) {
+  if (point.isParent())
+    regions.append({&getThenRegion(), &getElseRegion()});
+  else
+    regions.emplace_back(getOperation(), getResults());
+}
+
+/// The block that a constant `pred` selects, or null.
+static Region *takenBranch(CondOp op, Attribute pred) {
+  auto flag = dyn_cast_if_present<DenseIntElementsAttr>(pred);
+  if (!flag || flag.size() != 1)
+    return nullptr;
+  return (*flag.begin()).isZero() ? &op.getElseRegion() : &op.getThenRegion();
+}
+
+void CondOp::getEntrySuccessorRegions(
+    ArrayRef<Attribute> operands, SmallVectorImpl<RegionSuccessor> &regions) {
+  if (Region *taken = takenBranch(*this, operands.front()))
+    regions.emplace_back(taken);
+  else
+    getSuccessorRegions(RegionBranchPoint::parent(), regions);
+}
+
+void CondOp::getRegionInvocationBounds(
+    ArrayRef<Attribute> operands, SmallVectorImpl<InvocationBounds> &bounds) {
+  Region *taken = takenBranch(*this, operands.front());
+  for (Region *region : getRegions())
+    bounds.emplace_back(region == taken, !taken || region == taken);
+}
+
+bool CondOp::areTypesCompatible(Type a, Type b) { return !!joinTypes(a, b); }
+
 LogicalResult WhileLoopOp::inferTypes(TypeInference &infer) {
   TypeRange initial(getLoopVars());
   FailureOr<TypeRange> test =
@@ -68,6 +101,29 @@ LogicalResult WhileLoopOp::inferTypes(TypeInference &infer) {
   for (Type type : getBodyRegion().getArgumentTypes())
     MIL_CHECK(infer.result(type));
   return success();
+}
+
+// The condition block yields only its test, so the loop variables cannot flow
+// through it. They have edges of their own to the body and to the results.
+void WhileLoopOp::getSuccessorRegions(
+    RegionBranchPoint point, SmallVectorImpl<RegionSuccessor> &regions) {
+  Operation *from = point.getTerminatorPredecessorOrNull();
+  if (from && from->getParentRegion() == &getCondRegion()) {
+    regions.emplace_back(&getBodyRegion());
+    regions.emplace_back(getOperation(), getResults().take_front(0));
+    return;
+  }
+  for (Region *region : getRegions())
+    regions.emplace_back(region, region->getArguments());
+  regions.emplace_back(getOperation(), getResults());
+}
+
+OperandRange WhileLoopOp::getEntrySuccessorOperands(RegionSuccessor) {
+  return getLoopVars();
+}
+
+bool WhileLoopOp::areTypesCompatible(Type a, Type b) {
+  return !!joinTypes(a, b);
 }
 
 void registerControlFlowOps(MILDialect &dialect) {

@@ -4,13 +4,19 @@
 #define MIL_DIALECT_OPS_CONTROL_FLOW_TD
 
 include "dialect/ElementTypes.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
 
-class MIL_RegionOp<string mnemonic, list<MIL_Param> params>
-    : MIL_Op<mnemonic, params, ["ios15"], [RecursiveMemoryEffects]> {
+// Our interface comes first, so that its verifier reports in MIL's words.
+class MIL_RegionOp<string mnemonic, list<MIL_Param> params, list<string> methods>
+    : MIL_Op<mnemonic, params, ["ios15"],
+             [RecursiveMemoryEffects, MIL_OpInterface,
+              DeclareOpInterfaceMethods<RegionBranchOpInterface,
+                                        methods # ["areTypesCompatible"]>]> {
   let results = (outs Variadic<AnyType>:$outputs);
 }
 
-def MIL_CondOp : MIL_RegionOp<"cond", [Bool<"pred", constant = 0>]> {
+def MIL_CondOp : MIL_RegionOp<"cond", [Bool<"pred", constant = 0>],
+    ["getEntrySuccessorRegions", "getRegionInvocationBounds"]> {
   let summary = "Runs one of two blocks";
   let description = [{
     Gives the results of the first block if `pred` is true, and else those of
@@ -24,7 +30,7 @@ def MIL_CondOp : MIL_RegionOp<"cond", [Bool<"pred", constant = 0>]> {
 }
 
 def MIL_WhileLoopOp : MIL_RegionOp<"while_loop",
-    [Any<"loop_vars", variadic = 1>]> {
+    [Any<"loop_vars", variadic = 1>], ["getEntrySuccessorOperands"]> {
   let summary = "Repeats a block while a condition holds";
   let description = [{
     The first block tests the loop variables, and the second gives their next

@@ -13,6 +13,22 @@ namespace mil {
 
 OpFoldResult ConstOp::fold(FoldAdaptor) { return getVal(); }
 
+MutableOperandRange YieldOp::getMutableSuccessorOperands(RegionSuccessor) {
+  // A loop's test decides where control goes, and is not passed on.
+  auto loop = dyn_cast<WhileLoopOp>((*this)->getParentOp());
+  if (loop && (*this)->getParentRegion() == &loop.getCondRegion())
+    return getValuesMutable().slice(0, 0);
+  return getValuesMutable();
+}
+
+void YieldOp::getSuccessorRegions(ArrayRef<Attribute>,
+                                  SmallVectorImpl<RegionSuccessor> &regions) {
+  // Where the blocks of an opaque op lead is unknown.
+  if (auto parent = dyn_cast<RegionBranchOpInterface>((*this)->getParentOp()))
+    parent.getSuccessorRegions(
+        cast<RegionBranchTerminatorOpInterface>(getOperation()), regions);
+}
+
 LogicalResult OpaqueOp::verify() {
   if (getParameters().size() == getInputs().size())
     return success();

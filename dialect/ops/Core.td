@@ -5,6 +5,7 @@
 
 include "dialect/Base.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def MIL_ConstOp : Op<MIL_Dialect, "const",
@@ -19,7 +20,10 @@ def MIL_ConstOp : Op<MIL_Dialect, "const",
   let hasFolder = 1;
 }
 
-def MIL_YieldOp : Op<MIL_Dialect, "yield", [Pure, Terminator]> {
+def MIL_YieldOp : Op<MIL_Dialect, "yield",
+    [Pure, Terminator,
+     DeclareOpInterfaceMethods<RegionBranchTerminatorOpInterface,
+                               ["getSuccessorRegions"]>]> {
   let summary = "Ends a nested block with its results";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

@@ -123,6 +123,8 @@ LogicalResult ScaledDotProductAttentionOp::inferTypes(TypeInference &infer) {
                       elementTypeOf(getQuery()));
 }
 
+LogicalResult FusedAttentionOp::verify() { return success(); }
+
 void registerLinearOps(MILDialect &dialect) {
   registerOps<
 #define GET_OP_LIST

@@ -61,4 +61,22 @@ def MIL_ScaledDotProductAttentionOp : MIL_Op<"scaled_dot_product_attention",
   }];
 }
 
+def MIL_FusedAttentionOp : Op<MIL_Dialect, "fused_attention", [Pure]> {
+  let summary = "Attention with any scale, for the code generator";
+  let description = [{
+    As `scaled_dot_product_attention`, with the scores multiplied by `scale`. It
+    is not an op of MIL: `--mil-prepare-cpu` writes it, and no exporter takes it.
+
+    - (C1) Those of `scaled_dot_product_attention` hold.
+  }];
+  let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key,
+                       AnyRankedTensor:$value,
+                       Optional<AnyRankedTensor>:$attn_mask, F64Attr:$scale);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    `(` operands `)` attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // MIL_DIALECT_OPS_LINEAR_TD

@@ -23,6 +23,12 @@ class MIL_PoolOp<string mnemonic, list<MIL_Param> options = []>
 def MIL_AvgPoolOp : MIL_PoolOp<"avg_pool",
     [Bool<"exclude_padding_from_average", "false">]> {
   let summary = "The mean of each window";
+  let description = [{
+    As the other pools. The divisor counts the whole window, the overhang of
+    `ceil_mode` too, or with `exclude_padding_from_average` only the input.
+
+    - (C1) Those of `max_pool` hold.
+  }];
 }
 
 def MIL_L2PoolOp : MIL_PoolOp<"l2_pool"> {

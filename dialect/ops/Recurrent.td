@@ -72,7 +72,8 @@ def MIL_LstmOp : MIL_RecurrentOp<"lstm",
     the results.
 
     - (C1) Those of `rnn`, C1 to C4, hold with four gates, and `initial_c` is
-      shaped as `initial_h`.
+      shaped as `initial_h`. They may have more rows than `Batch`, as for a
+      packed sequence; the first `Batch` are read.
   }];
   let results = (outs AnyType:$output, AnyType:$final_h, AnyType:$final_c);
 }
