@@ -3,7 +3,9 @@
 #include "dialect/Builder.h"
 
 #include "dialect/Constants.h"
+#include "dialect/Defaults.h"
 #include "dialect/Names.h"
+#include "dialect/Program.h"
 #include "dialect/TypeInference.h"
 #include "dialect/Types.h"
 
@@ -92,14 +94,21 @@ Value Builder::string(StringRef value) {
 
 Operation *Builder::create(const OpSchema &schema, ArrayRef<Argument> arguments,
                            TypeRange types) {
+  Block *block = builder.getInsertionBlock();
+  Operation *parent = block ? block->getParentOp() : nullptr;
+  SmallVector<Argument> complete(arguments);
+  for (auto [param, value] : missingDefaults(
+           schema, arguments, parent ? opsetOf(parent) : Opset::ios18,
+           builder.getContext()))
+    complete.emplace_back(param->name, constant(value));
+
   OperationState state(loc, ("mil." + schema.name).str());
-  addArguments(state, schema, arguments);
+  addArguments(state, schema, complete);
   state.addTypes(types);
   if (types.empty() && state.regions.empty()) {
     // The number of results is not known yet, so inference reads a draft.
     OwningOpRef<Operation *> draft = Operation::create(state);
     // Outside a block the draft would not find its function's opset.
-    Block *block = builder.getInsertionBlock();
     if (block)
       block->getOperations().insert(builder.getInsertionPoint(), *draft);
     TypeInference infer(*draft);

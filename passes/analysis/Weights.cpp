@@ -3,6 +3,7 @@
 #include "passes/analysis/Weights.h"
 
 #include "dialect/Constants.h"
+#include "dialect/Defaults.h"
 #include "dialect/Types.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -24,7 +25,8 @@ static SetVector<Operation *> chainOf(Value constant) {
 
 static bool holdsWeights(ConstOp op) {
   auto type = dyn_cast<RankedTensorType>(op.getType());
-  if (!type || !type.hasStaticShape() || !type.getElementType().isIntOrFloat())
+  if (!type || !type.hasStaticShape() ||
+      !type.getElementType().isIntOrFloat() || isDefaultBias(op))
     return false;
   // No list of axes or pads is longer than this.
   constexpr int64_t longestParameter = 10;

@@ -2,6 +2,7 @@
 
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
+#include "dialect/Defaults.h"
 #include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
@@ -216,37 +217,6 @@ LogicalResult raisePacked(Operation *op, Builder &build) {
   return success();
 }
 
-Value spellDefault(const ParamSchema &param, Operation *op, Builder &build) {
-  switch (param.kind) {
-  case ParamKind::Bool:
-    return build.boolean(param.defaultValue == "true");
-  case ParamKind::Int:
-    return build.integer(std::stoi(param.defaultValue.str()));
-  case ParamKind::Float:
-    return build.scalar(std::stod(param.defaultValue.str()),
-                        elementTypeOf(op->getOperand(0)));
-  case ParamKind::String:
-    return build.string(param.defaultValue.trim('"'));
-  default:
-    return nullptr;
-  }
-}
-
-/// Apple's converter writes every parameter that has a default, so a raised op
-/// gets those that are new to it.
-void addNewDefaults(MILOp op, Opset from) {
-  OpBuilder builder(op);
-  Builder build(builder, op.getLoc());
-  SmallVector<Argument> added;
-  for (const ParamSchema &param : op.getSchema().params)
-    if (param.since > from && param.existsIn(opsetOf(op)) &&
-        !param.defaultValue.empty() && getArgument(op, param.name).empty())
-      added.emplace_back(param.name, spellDefault(param, op, build));
-  if (!added.empty())
-    replaceKeepingTypes(
-        op, build.recreate(op, added, op->getResultTypes())->getResults());
-}
-
 LogicalResult raiseOp(Operation *op, Opset from, Opset to) {
   OpBuilder builder(op);
   Builder build(builder, op->getLoc());
@@ -278,7 +248,10 @@ LogicalResult raiseFunction(func::FuncOp function, Opset to) {
           })
           .wasInterrupted())
     return failure();
-  function.walk([&](MILOp op) { addNewDefaults(op, from); });
+  function.walk([&](MILOp op) {
+    writeDefaults(op,
+                  [&](const ParamSchema &param) { return param.since > from; });
+  });
   removeDeadOps(function);
   return success();
 }
