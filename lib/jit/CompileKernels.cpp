@@ -3,10 +3,12 @@
 #include "lib/jit/CompileKernels.h"
 
 #include "lib/support/Status.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "passes/codegen/LowerKernel.h"
+#include "passes/codegen/kernels/LowerKernel.h"
+#include "passes/codegen/plan/Unit.h"
 #include "llvm/IR/Module.h"
 
 #include <mutex>
@@ -17,7 +19,8 @@ namespace mil {
 
 FailureOr<std::vector<std::string>>
 compileKernels(MutableArrayRef<codegen::Kernel> kernels,
-               const codegen::Target &target, CodeForm form, ThreadPool &pool) {
+               const codegen::Target &target, CodeForm form,
+               runtime::ThreadPool &pool) {
   std::vector<std::string> code(kernels.size());
   auto *first = llvm::find_if(kernels, [](const codegen::Kernel &kernel) {
     return kernel.module.get();
@@ -40,7 +43,8 @@ compileKernels(MutableArrayRef<codegen::Kernel> kernels,
     if (hasFailed || !kernel.module)
       return;
     std::unique_ptr<llvm::Module> module;
-    if (succeeded(lowering.lower(*kernel.module)))
+    if ((!codegen::verifiesStages() || succeeded(verify(*kernel.module))) &&
+        succeeded(lowering.lower(*kernel.module)))
       module =
           translateModuleToLLVMIR(*kernel.module, llvmContext, kernel.name);
     kernel.module = nullptr;

@@ -3,9 +3,9 @@
 #ifndef MIL_LIB_JIT_COMPILEKERNELS_H
 #define MIL_LIB_JIT_COMPILEKERNELS_H
 
-#include "lib/jit/Machine.h"
+#include "lib/jit/CompileModule.h"
 #include "lib/runtime/ThreadPool.h"
-#include "passes/codegen/Codegen.h"
+#include "passes/codegen/plan/CompiledFunction.h"
 
 namespace mil {
 
@@ -13,7 +13,8 @@ namespace mil {
 /// others.
 mlir::FailureOr<std::vector<std::string>>
 compileKernels(llvm::MutableArrayRef<codegen::Kernel> kernels,
-               const codegen::Target &target, CodeForm form, ThreadPool &pool);
+               const codegen::Target &target, CodeForm form,
+               runtime::ThreadPool &pool);
 
 } // namespace mil
 

@@ -9,7 +9,7 @@
 #ifndef MIL_LIB_JIT_KERNELCACHE_H
 #define MIL_LIB_JIT_KERNELCACHE_H
 
-#include "passes/codegen/Target.h"
+#include "passes/codegen/target/Target.h"
 
 #include <filesystem>
 #include <optional>

@@ -28,7 +28,7 @@ linkKernels(absl::Span<const std::string> names,
     auto address = (*jit)->lookup(names[i]);
     if (!address)
       return statusOf(address.takeError());
-    linked.functions.push_back(address->toPtr<KernelFunction>());
+    linked.functions.push_back(address->toPtr<runtime::KernelFunction>());
   }
   linked.owner = std::shared_ptr(std::move(*jit));
   return linked;

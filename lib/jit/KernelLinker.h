@@ -11,7 +11,7 @@
 namespace mil {
 
 struct LinkedKernels {
-  std::vector<KernelFunction> functions;
+  std::vector<runtime::KernelFunction> functions;
   /// Keeps their code in memory.
   std::shared_ptr<void> owner;
 };

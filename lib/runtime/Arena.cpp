@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace mil {
+namespace mil::runtime {
 
 static size_t wholeLines(size_t bytes) {
   return (std::max<size_t>(bytes, 1) + 63) / 64 * 64;
@@ -47,4 +47,4 @@ void Arena::free(std::byte *start, size_t bytes) {
     gaps.insert(next, {start, bytes});
 }
 
-} // namespace mil
+} // namespace mil::runtime

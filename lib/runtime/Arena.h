@@ -13,7 +13,7 @@
 #include <memory>
 #include <vector>
 
-namespace mil {
+namespace mil::runtime {
 
 class Arena {
 public:
@@ -33,6 +33,6 @@ private:
   std::vector<Gap> gaps;
 };
 
-} // namespace mil
+} // namespace mil::runtime
 
 #endif // MIL_LIB_RUNTIME_ARENA_H

@@ -8,7 +8,7 @@
 #include <chrono>
 #include <cstring>
 
-namespace mil {
+namespace mil::runtime {
 
 Interpreter::Interpreter(const Plan &plan, ThreadPool &pool, int64_t maxBytes,
                          int64_t maxTrips)
@@ -83,7 +83,7 @@ std::optional<RunFailure> Interpreter::allocate(int32_t slot, int64_t bytes,
   return std::nullopt;
 }
 
-std::optional<RunFailure> Interpreter::own(const Step &step) {
+std::optional<RunFailure> Interpreter::own(const PlanStep &step) {
   Block *source = slots[step.b];
   if (step.moves && source->references == 1 &&
       source->kind != Block::ReadOnly) {
@@ -112,7 +112,7 @@ void Interpreter::launch(const Launch &launch) {
   if (items <= 0)
     return;
   int64_t *next = arguments.data();
-  for (auto [reg, slot] : launch.arguments)
+  for (auto [reg, slot, isWritten] : launch.arguments)
     *next++ = registers[reg] +
               (slot < 0 ? 0 : reinterpret_cast<int64_t>(slots[slot]->data));
   KernelFunction kernel = plan.kernels[launch.kernel];
@@ -140,7 +140,7 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
   };
   int64_t *r = registers.data(), trips = 0;
   for (size_t next = 0; next < plan.steps.size();) {
-    const Step &step = plan.steps[next++];
+    const PlanStep &step = plan.steps[next++];
     switch (step.opcode) {
     case Opcode::Allocate:
       if (step.moves && slots[step.c]->references == 1 &&
@@ -257,4 +257,4 @@ std::optional<RunFailure> Interpreter::run(absl::Span<const Tensor> inputs,
   return failure;
 }
 
-} // namespace mil
+} // namespace mil::runtime

@@ -10,7 +10,7 @@
 #include <array>
 #include <optional>
 
-namespace mil {
+namespace mil::runtime {
 
 struct RunFailure {
   enum Kind : uint8_t {
@@ -61,7 +61,7 @@ private:
   std::optional<RunFailure> execute(std::vector<LaunchTiming> *timings);
   std::optional<RunFailure> allocate(int32_t slot, int64_t bytes,
                                      int32_t output);
-  std::optional<RunFailure> own(const Step &step);
+  std::optional<RunFailure> own(const PlanStep &step);
   void launch(const Launch &launch);
   void bind(int32_t slot, Block block);
   void share(int32_t slot, Block *block);
@@ -82,6 +82,6 @@ private:
   std::vector<std::shared_ptr<std::byte>> scratch;
 };
 
-} // namespace mil
+} // namespace mil::runtime
 
 #endif // MIL_LIB_RUNTIME_INTERPRETER_H

@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstring>
 
-namespace mil {
+namespace mil::runtime {
 
 int StripFormat::paletteBytes() const {
   if (lookup == Lookup::Planes)
@@ -205,4 +205,4 @@ void packStrip(const MatrixSource &source, const StripFormat &format,
   StripPacker(source, format, strip).pack(destination);
 }
 
-} // namespace mil
+} // namespace mil::runtime

@@ -14,7 +14,7 @@
 
 #include <vector>
 
-namespace mil {
+namespace mil::runtime {
 
 struct StripFormat {
   enum class Lookup : uint8_t {
@@ -83,6 +83,6 @@ struct MatrixSource {
 void packStrip(const MatrixSource &source, const StripFormat &format,
                int64_t strip, std::byte *destination);
 
-} // namespace mil
+} // namespace mil::runtime
 
 #endif // MIL_LIB_RUNTIME_PACKEDWEIGHTS_H

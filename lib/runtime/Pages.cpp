@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <sys/mman.h>
 
-namespace mil {
+namespace mil::runtime {
 
 std::shared_ptr<std::byte> allocatePages(size_t bytes) {
   constexpr size_t hugePage = size_t{2} << 20;
@@ -25,4 +25,4 @@ std::shared_ptr<std::byte> allocatePages(size_t bytes) {
           [start, mapped](std::byte *) { munmap(start, mapped); }};
 }
 
-} // namespace mil
+} // namespace mil::runtime

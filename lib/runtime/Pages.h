@@ -10,11 +10,11 @@
 #include <cstddef>
 #include <memory>
 
-namespace mil {
+namespace mil::runtime {
 
 /// Zeros that take no memory until they are touched; null if there is no room.
 std::shared_ptr<std::byte> allocatePages(size_t bytes);
 
-} // namespace mil
+} // namespace mil::runtime
 
 #endif // MIL_LIB_RUNTIME_PAGES_H

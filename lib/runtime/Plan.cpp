@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace mil {
+namespace mil::runtime {
 
 int64_t evaluate(Opcode opcode, int64_t b, int64_t c, int64_t d) {
   auto left = static_cast<uint64_t>(b), right = static_cast<uint64_t>(c);
@@ -56,4 +56,4 @@ int64_t evaluate(Opcode opcode, int64_t b, int64_t c, int64_t d) {
   }
 }
 
-} // namespace mil
+} // namespace mil::runtime

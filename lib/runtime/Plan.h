@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-namespace mil {
+namespace mil::runtime {
 
 /// A compiled kernel. It does items `begin` up to `end`, in any split.
 using KernelFunction = void (*)(const int64_t *arguments, int64_t begin,
@@ -75,7 +75,7 @@ enum class Opcode : uint8_t {
 /// The result of an arithmetic step.
 int64_t evaluate(Opcode opcode, int64_t b, int64_t c, int64_t d);
 
-struct Step {
+struct PlanStep {
   Opcode opcode;
   int32_t a = 0, b = 0, c = 0, d = 0;
   /// For `Own` and `Share`: this is the last use of s[b], which is emptied.
@@ -88,6 +88,7 @@ struct Launch {
   struct Argument {
     int32_t reg;
     int32_t slot = -1;
+    bool isWritten = false;
   };
 
   int32_t kernel = 0;
@@ -97,6 +98,8 @@ struct Launch {
   /// Registers, for profiles.
   int32_t flops = 0, bytes = 0;
   std::vector<std::string> values;
+  /// Whether it moves elements and computes nothing.
+  bool isCopy = false;
 };
 
 struct Plan {
@@ -115,7 +118,7 @@ struct Plan {
     Tensor value;
   };
 
-  std::vector<Step> steps;
+  std::vector<PlanStep> steps;
   std::vector<Launch> launches;
   std::vector<KernelFunction> kernels;
   /// The first value of each register.
@@ -126,6 +129,6 @@ struct Plan {
   std::vector<Port> inputs, outputs;
 };
 
-} // namespace mil
+} // namespace mil::runtime
 
 #endif // MIL_LIB_RUNTIME_PLAN_H

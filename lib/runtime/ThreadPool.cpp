@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace mil {
+namespace mil::runtime {
 
 /// One turn of a wait. A long one yields, in case the awaited thread needs this
 /// core.
@@ -88,4 +88,4 @@ void ThreadPool::run(int64_t items, int64_t itemsAtATime, Job work) {
 
 void ThreadPool::rest() { mode = Mode::Asleep; }
 
-} // namespace mil
+} // namespace mil::runtime

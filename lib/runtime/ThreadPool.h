@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-namespace mil {
+namespace mil::runtime {
 
 class ThreadPool {
 public:
@@ -54,6 +54,6 @@ private:
   alignas(64) std::atomic<int> joined = 0;
 };
 
-} // namespace mil
+} // namespace mil::runtime
 
 #endif // MIL_LIB_RUNTIME_THREADPOOL_H

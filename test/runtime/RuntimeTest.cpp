@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-namespace mil {
+namespace mil::runtime {
 namespace {
 
 using testing::Each;
@@ -109,4 +109,4 @@ TEST(Interpreter, ReportsFailedChecksAndLimits) {
 }
 
 } // namespace
-} // namespace mil
+} // namespace mil::runtime

@@ -33,7 +33,7 @@ AttentionKernel::AttentionKernel(Unit &unit, const Attention &attention,
   query = call.access(attention.query, loops);
   key = call.access(attention.key, loops);
   value = call.access(attention.value, loops);
-  destination = call.access(attention.destination, loops);
+  destination = call.output(attention.destination, loops);
   if (hasMask)
     mask = call.access(attention.mask, loops);
 

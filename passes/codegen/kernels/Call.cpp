@@ -4,30 +4,11 @@
 
 #include "dialect/Names.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "passes/codegen/Weights.h"
 #include "llvm/Support/SHA256.h"
 
 using namespace mlir;
 
 namespace mil::codegen {
-
-Buffer *Unit::allocate(Type storage, const Size &count) {
-  return pool.make(
-      Buffer{storage, count, builder.allocate(count * storageBytes(storage))});
-}
-
-int32_t Unit::slotOf(Buffer &buffer) {
-  if (buffer.slot >= 0)
-    return buffer.slot;
-  buffer.slot = builder.newConstantSlot();
-  if (hasFailed)
-    return buffer.slot;
-  FailureOr<Tensor> value = denseValueOf(buffer.constant);
-  if (succeeded(value))
-    result.plan.constants.push_back({buffer.slot, *value});
-  hasFailed = failed(value);
-  return buffer.slot;
-}
 
 Call::Call(Unit &unit, StringRef kind, bool fixesStrides)
     : unit(unit), kind(kind), fixesStrides(fixesStrides), key(kind) {}
@@ -110,6 +91,16 @@ Access Call::access(const View &view, ArrayRef<Loop> loops) {
   return {.address = address(view), .strides = strides(view.layout, loops)};
 }
 
+Address Call::output(const View &view) {
+  Address result = address(view);
+  call.arguments[result.argument].isWritten = true;
+  return result;
+}
+
+Access Call::output(const View &view, ArrayRef<Loop> loops) {
+  return {.address = output(view), .strides = strides(view.layout, loops)};
+}
+
 Formula Call::formula(ArrayRef<const Expr *> roots, ArrayRef<Loop> loops) {
   Formula formula;
   SmallVector<const Expr *, 16> nodes = nodesOf(roots);
@@ -169,7 +160,8 @@ static void checkKey(Unit &unit, const std::string &key,
 }
 
 void Call::launch(const Work &work, function_ref<void(Emitter &)> emit) {
-  checkKey(unit, key, emit);
+  if (!unit.options.isDryRun)
+    checkKey(unit, key, emit);
   std::vector<Kernel> &kernels = unit.result.kernels;
   auto [entry, isNew] = unit.kernelOfKey.try_emplace(key, kernels.size());
   if (isNew) {
@@ -178,7 +170,9 @@ void Call::launch(const Work &work, function_ref<void(Emitter &)> emit) {
     Kernel &kernel = kernels.emplace_back();
     kernel.name = fmt::format("{}_{:02x}", kind,
                               fmt::join(ArrayRef(hash).take_front(12), ""));
-    if (!unit.options.isCompiled || !unit.options.isCompiled(kernel.name)) {
+    const CodegenOptions &options = unit.options;
+    if (!options.isDryRun &&
+        !(options.isCompiled && options.isCompiled(kernel.name))) {
       kernel.module = ModuleOp::create(UnknownLoc::get(unit.context));
       Emitter emitter(*kernel.module, kernel.name);
       emit(emitter);
@@ -195,6 +189,7 @@ void Call::launch(const Work &work, function_ref<void(Emitter &)> emit) {
   call.cycles = builder.registerOf(work.cycles);
   call.flops = builder.registerOf(work.flops);
   call.bytes = builder.registerOf(work.bytes);
+  call.isCopy = work.isCopy;
   builder.launch(std::move(call));
 }
 

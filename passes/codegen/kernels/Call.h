@@ -9,35 +9,10 @@
 #ifndef MIL_PASSES_CODEGEN_KERNELS_CALL_H
 #define MIL_PASSES_CODEGEN_KERNELS_CALL_H
 
-#include "passes/codegen/Codegen.h"
-#include "passes/codegen/Expr.h"
-#include "passes/codegen/PlanBuilder.h"
 #include "passes/codegen/kernels/Emitter.h"
+#include "passes/codegen/plan/Unit.h"
 
 namespace mil::codegen {
-
-/// What the kernels of one function share.
-struct Unit {
-  Unit(mlir::MLIRContext *context, const CodegenOptions &options)
-      : context(context), options(options), builder(result.plan) {}
-
-  Buffer *allocate(mlir::Type storage, const Size &count);
-  /// Loads a constant, if this is its first use.
-  int32_t slotOf(Buffer &buffer);
-
-  mlir::MLIRContext *context;
-  const CodegenOptions &options;
-  CompiledFunction result;
-  PlanBuilder builder;
-  ExprPool pool;
-  llvm::StringMap<int32_t> kernelOfKey;
-  /// Weights that are packed already, by their constant and the view of it.
-  std::map<std::pair<void *, std::vector<int64_t>>, size_t> packedWeights;
-  /// The op being planned, which names a kernel that only copies.
-  mlir::Operation *current = nullptr;
-  /// Set once an error has been reported.
-  bool hasFailed = false;
-};
 
 /// A leaf or a destination, as a kernel sees it.
 struct Access {
@@ -76,6 +51,7 @@ struct Work {
   Size items;
   /// Rough totals for all items.
   Size cycles, flops, bytes;
+  bool isCopy = false;
 };
 
 class Call {
@@ -103,6 +79,9 @@ public:
   llvm::SmallVector<Param> strides(const Layout &layout,
                                    llvm::ArrayRef<Loop> loops);
   Access access(const View &view, llvm::ArrayRef<Loop> loops);
+  /// As `address` and `access`, for memory that the kernel writes.
+  Address output(const View &view);
+  Access output(const View &view, llvm::ArrayRef<Loop> loops);
   Formula formula(llvm::ArrayRef<const Expr *> roots,
                   llvm::ArrayRef<Loop> loops);
 
@@ -115,7 +94,7 @@ private:
   bool fixesStrides;
   std::string key;
   llvm::raw_string_ostream stream{key};
-  Launch call;
+  runtime::Launch call;
 };
 
 /// Kernels may take this much scratch memory, of which they touch only a part.

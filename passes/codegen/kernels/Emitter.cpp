@@ -8,7 +8,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "passes/codegen/Expr.h"
+#include "passes/codegen/plan/Expr.h"
 
 using namespace mlir;
 

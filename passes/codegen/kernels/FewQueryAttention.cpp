@@ -20,7 +20,8 @@ class FewQueryAttention : AttentionKernel {
 public:
   FewQueryAttention(Unit &unit, const Attention &attention)
       : AttentionKernel(unit, attention, "attention_rows",
-                        attention.queries.getFactor()) {
+                        attention.queries.getFactor()),
+        lineBytes(unit.options.target.caches.lineBytes) {
     launch([&](Emitter &e) { emit(e); });
   }
 
@@ -45,7 +46,7 @@ private:
           [&](Val column, const Lanes &active, Vals sums) {
             // The values are next, so they are fetched beside the keys.
             for (int64_t line = 0; line < int64_t{2} * lanes;
-                 line += 64 / storageBytes(key.address.storage)) {
+                 line += lineBytes / storageBytes(key.address.storage)) {
               k.at(row + keysAhead, column + line).prefetch();
               v.at(row, column + line).prefetch(/*level=*/2);
             }
@@ -160,6 +161,7 @@ private:
     forEachPanel(e, [&](const Vals &batch, Val) { emitHead(e, batch); });
   }
 
+  int64_t lineBytes;
   /// Scratch memory, with a row for each query.
   Pointer maxima, totals, corrections, scores, scaledQueries, results;
 };

@@ -44,7 +44,7 @@ public:
     chooseVectorLoop();
     chooseItems();
     extents = call.extents(loops);
-    destination = call.access(nest.destination, loops);
+    destination = call.output(nest.destination, loops);
     formula = call.formula(roots(), loops);
     call.describe(parallelCount, vectorLoop, lanes, isWhole, splitLoop, run);
     if (nest.combiner)
@@ -60,9 +60,9 @@ public:
     constexpr int64_t scale = 64;
     Size cycles = unit.builder.ceilDiv(
         elements * static_cast<int64_t>(scale * cyclesPerElement), scale);
-    call.launch(
-        {items, cycles, elements * operations, bytesMoved(unit.builder)},
-        [&](Emitter &e) { emit(e); });
+    call.launch({items, cycles, elements * operations, bytesMoved(unit.builder),
+                 /*isCopy=*/nest.result->isView()},
+                [&](Emitter &e) { emit(e); });
   }
 
 private:

@@ -96,6 +96,25 @@ int64_t maxRowsInRegisters(const Target &target) {
   return target.registers / 2;
 }
 
+/// Chooses the arithmetic; the plan does, if the number of rows is flexible.
+static void launchTiles(Unit &unit, const Product &product) {
+  std::optional<Product> inIntegers =
+      unit.options.fast ? matchInt16Product(unit.options.target, product)
+                        : std::nullopt;
+  if (!inIntegers)
+    return launchFloatTiles(unit, product);
+  PlanBuilder &builder = unit.builder;
+  Size hasFewRows =
+      builder.compute(Opcode::Less, tripCount(product.rows), leastInt16Reuse);
+  if (hasFewRows == 1)
+    return launchFloatTiles(unit, product);
+  if (hasFewRows == 0)
+    return launchInt16Tiles(unit, *inIntegers);
+  builder.when(hasFewRows, [&] { launchFloatTiles(unit, product); });
+  builder.when(builder.compute(Opcode::Xor, hasFewRows, 1),
+               [&] { launchInt16Tiles(unit, *inIntegers); });
+}
+
 void launchProduct(Unit &unit, const Nest &nest) {
   const Layout &left = nest.left->layout, &right = nest.right->layout;
   auto column = static_cast<unsigned>(nest.columnLoop);
@@ -133,7 +152,7 @@ void launchProduct(Unit &unit, const Nest &nest) {
   if (product.weight && hasFewRows && product.depth.size() == 1)
     launchRowKernel(unit, product);
   else
-    launchTileKernel(unit, product);
+    launchTiles(unit, product);
 }
 
 } // namespace mil::codegen

@@ -3,8 +3,8 @@
 #ifndef MIL_PASSES_CODEGEN_KERNELS_PRODUCT_H
 #define MIL_PASSES_CODEGEN_KERNELS_PRODUCT_H
 
-#include "passes/codegen/Weights.h"
 #include "passes/codegen/kernels/Kernels.h"
+#include "passes/codegen/plan/Weights.h"
 
 namespace mil::codegen {
 
@@ -27,7 +27,16 @@ struct Product {
 /// Few rows: each weight is decoded in a register and used at once.
 void launchRowKernel(Unit &unit, const Product &product);
 /// Many rows: a panel of weights is decoded once, and tiles of rows sweep it.
-void launchTileKernel(Unit &unit, const Product &product);
+void launchFloatTiles(Unit &unit, const Product &product);
+
+/// Quantizing either operand pays only if this many of the other's values meet
+/// it.
+constexpr int64_t leastInt16Reuse = 32;
+/// The product with the loops that `launchInt16Tiles` needs, if it can have
+/// them.
+std::optional<Product> matchInt16Product(const Target &target,
+                                         const Product &product);
+void launchInt16Tiles(Unit &unit, const Product &product);
 
 /// The tile of sums that fills the target's registers.
 struct RegisterTile {

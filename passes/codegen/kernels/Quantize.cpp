@@ -39,9 +39,8 @@ QuantizedRows quantizeRows(Unit &unit, Buffer &source, int64_t length,
   Call call(unit, "quantize", /*fixesStrides=*/false);
   bool isWhole = length == padded;
   call.describe(isWhole);
-  Address from = call.address({&source}),
-          values = call.address({result.values}),
-          scales = call.address({result.scales});
+  Address from = call.address({&source}), values = call.output({result.values}),
+          scales = call.output({result.scales});
   Param rowLength = call.pass(length), paddedLength = call.pass(padded),
         step = call.pass(blockLength), blockCount = call.pass(blocks);
   call.launch(
@@ -125,19 +124,10 @@ Val addPairProducts(const Target &target, Val left, Val right, Val sum) {
   Type type = sum.get().getType();
   left = bitcast(left, e.getI16Type());
   right = bitcast(right, e.getI16Type());
-  switch (target.pairDot) {
-  case Target::PairDot::Avx512Vnni:
-    return e.intrinsic("llvm.x86.avx512.vpdpwssd.512", type,
-                       {sum, left, right});
-  case Target::PairDot::AvxVnni:
-    return e.intrinsic("llvm.x86.avx512.vpdpwssd.256", type,
-                       {sum, left, right});
-  case Target::PairDot::Avx512:
-    return sum +
-           e.intrinsic("llvm.x86.avx512.pmaddw.d.512", type, {left, right});
-  default:
-    return sum + e.intrinsic("llvm.x86.avx2.pmadd.wd", type, {left, right});
-  }
+  const PairDot &dot = target.pairDot;
+  return dot.accumulates
+             ? e.intrinsic(dot.intrinsic, type, {sum, left, right})
+             : sum + e.intrinsic(dot.intrinsic, type, {left, right});
 }
 
 } // namespace mil::codegen

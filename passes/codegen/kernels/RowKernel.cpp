@@ -36,7 +36,7 @@ void launchRowKernel(Unit &unit, const Product &product) {
   Access left = call.access(nest.left->getView(), loops);
   Param depthStride =
       call.stride(nest.left->layout.stride(product.depth[0].dim));
-  Access destination = call.access(nest.destination, loops);
+  Access destination = call.output(nest.destination, loops);
   Formula formula = call.formula(nest.result, loops);
 
   call.launch(

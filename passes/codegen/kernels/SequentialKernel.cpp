@@ -26,9 +26,9 @@ public:
   SequentialKernel(Unit &unit, const Sequential &source)
       : source(source), call(unit, "sequential", /*fixesStrides=*/false) {
     for (const auto &[value, operand] : source.tensors)
-      inputs.push_back(bind(operand));
+      inputs.push_back(bind(operand, /*isWritten=*/false));
     for (const Sequential::Operand &operand : source.results)
-      results.push_back(bind(operand));
+      results.push_back(bind(operand, /*isWritten=*/true));
     scalars = call.formula(
         llvm::to_vector(llvm::make_second_range(source.scalars)), {});
     for (const Size &extent : source.loopExtents)
@@ -38,11 +38,13 @@ public:
   }
 
 private:
-  Memory bind(const Sequential::Operand &operand) {
+  Memory bind(const Sequential::Operand &operand, bool isWritten) {
     Loops axes;
     for (auto [axis, extent] : llvm::enumerate(operand.extents))
       axes.push_back({extent, static_cast<unsigned>(axis)});
-    return {call.access(operand.view, axes), call.extents(axes)};
+    return {isWritten ? call.output(operand.view, axes)
+                      : call.access(operand.view, axes),
+            call.extents(axes)};
   }
 
   void describeCode() {

@@ -11,7 +11,6 @@ using namespace mlir;
 
 namespace mil::codegen {
 
-using ByteLookup = Target::ByteLookup;
 using Lookup = StripFormat::Lookup;
 
 void describeFormat(Call &call, const StripFormat &format) {
@@ -20,24 +19,12 @@ void describeFormat(Call &call, const StripFormat &format) {
                 format.storesZero, format.fixedZero, format.isHalf);
 }
 
-/// The entries that one register holds for a lookup.
-static int entriesOfRegister(const Target &target) {
-  return target.byteLookup == ByteLookup::Avx512Vbmi ? 64 : 16;
-}
-
-bool prefersPlanes(const Target &target, int bits, int planes) {
-  // Beyond one shuffle for every two codes, loading each entry is quicker.
-  int mostShuffles = 2 * target.lanes;
-  return target.byteLookup != ByteLookup::None &&
-         planes * (1 << bits) / entriesOfRegister(target) <= mostShuffles;
-}
-
 StripDecoder::StripDecoder(Emitter &e, const Target &target,
                            const StripFormat &format, Pointer strip)
     : e(e), target(target), format(format), strip(strip.as(e.getI8Type())) {
   if (format.lookup != Lookup::Planes)
     return;
-  int entries = entriesOfRegister(target);
+  int entries = target.byteLookup.entries;
   SmallVector<int64_t> repeated;
   for (int byte = 0; byte < format.vectorBytes(); ++byte)
     repeated.push_back(byte % entries);
@@ -73,22 +60,17 @@ Val StripDecoder::codeVector(Pointer chunk, int index) const {
 Val StripDecoder::lookUp(ArrayRef<Val> table, Val codes) const {
   Val bytes = bitcast(codes, e.getI8Type());
   Type type = bytes.get().getType();
-  bool isWide = target.byteLookup == ByteLookup::Avx512Vbmi;
-  if (isWide && table.size() == 1)
-    return e.intrinsic("llvm.x86.avx512.permvar.qi.512", type,
-                       {table[0], bytes});
-  if (isWide && table.size() == 2)
-    return e.intrinsic("llvm.x86.avx512.vpermi2var.qi.512", type,
+  const ByteLookup &lookup = target.byteLookup;
+  if (table.size() == 1)
+    return e.intrinsic(lookup.inOneRegister, type,
+                       {table[0], lookup.ignoresHighBits
+                                      ? bytes
+                                      : bytes & (lookup.entries - 1)});
+  if (table.size() == 2 && !lookup.inTwoRegisters.empty())
+    return e.intrinsic(lookup.inTwoRegisters, type,
                        {table[0], bytes, table[1]});
-  if (table.size() == 1) {
-    StringRef name =
-        target.byteLookup == ByteLookup::Avx512 ? "llvm.x86.avx512.pshuf.b.512"
-        : target.byteLookup == ByteLookup::Avx2 ? "llvm.x86.avx2.pshuf.b"
-                                                : "llvm.aarch64.neon.tbl1";
-    return e.intrinsic(name, type, {table[0], bytes & 15});
-  }
   // The bit that chooses between the halves moves to each byte's sign.
-  int64_t bit = llvm::Log2_64(table.size() * entriesOfRegister(target)) - 1;
+  int64_t bit = llvm::Log2_64(table.size() * lookup.entries) - 1;
   size_t half = table.size() / 2;
   return select(bitcast(codes << (7 - bit), e.getI8Type()) < 0,
                 lookUp(table.drop_front(half), codes),
@@ -172,7 +154,8 @@ void StripDecoder::decode(Val chunk, int depth,
   // Hardware prefetch alone does not keep a core's share of memory busy. A
   // prefetch past the end of the weights cannot fault.
   constexpr int64_t prefetchDistance = 3072;
-  for (int64_t line = 0; line < format.chunkBytes(); line += 64)
+  for (int64_t line = 0; line < format.chunkBytes();
+       line += target.caches.lineBytes)
     (start + (prefetchDistance + line)).prefetch();
 
   Type half = e.getF16Type(), single = e.getF32Type();

@@ -3,16 +3,12 @@
 #ifndef MIL_PASSES_CODEGEN_KERNELS_STRIPDECODER_H
 #define MIL_PASSES_CODEGEN_KERNELS_STRIPDECODER_H
 
-#include "lib/runtime/PackedWeights.h"
 #include "passes/codegen/kernels/Call.h"
 
 namespace mil::codegen {
 
 /// Adds all of the format to a kernel's key.
 void describeFormat(Call &call, const StripFormat &format);
-
-/// Whether `target` looks a palette up faster by its planes than by a gather.
-bool prefersPlanes(const Target &target, int bits, int planes);
 
 class StripDecoder {
 public:

@@ -25,7 +25,7 @@ constexpr int64_t mostFp16Keys = 65504;
 
 class Splitter {
 public:
-  explicit Splitter(const SplitOptions &options) : options(options) {}
+  explicit Splitter(const AttentionTiling &options) : options(options) {}
 
   LogicalResult run(func::FuncOp function);
 
@@ -37,7 +37,7 @@ private:
   bool fits(const Attention &attention, const Tiling &tiling) const;
   void warn(const Attention &attention, StringRef reason);
 
-  const SplitOptions &options;
+  const AttentionTiling &options;
   /// For each reason, how many attentions it holds for, and the first's place.
   llvm::MapVector<StringRef, std::pair<int, LocationAttr>> warnings;
   bool tooManyTiles = false;
@@ -181,7 +181,7 @@ LogicalResult Splitter::run(func::FuncOp function) {
   return failure(tooManyTiles);
 }
 
-static std::optional<std::string> findFault(const SplitOptions &options) {
+static std::optional<std::string> findFault(const AttentionTiling &options) {
   for (auto [name, size] : {std::pair("heads", options.heads),
                             {"query-tile", options.queryTile},
                             {"key-tile", options.keyTile},
@@ -201,7 +201,7 @@ static LogicalResult reportOption(MLIRContext *context, StringRef fault) {
 }
 
 LogicalResult splitAttention(func::FuncOp function,
-                             const SplitOptions &options) {
+                             const AttentionTiling &options) {
   if (std::optional<std::string> fault = findFault(options))
     return reportOption(function.getContext(), *fault);
   return Splitter(options).run(function);
@@ -212,7 +212,7 @@ struct SplitAttentionPass : impl::SplitAttentionPassBase<SplitAttentionPass> {
   using Base::Base;
 
   LogicalResult split() {
-    SplitOptions options{heads, queryTile, keyTile, maxScoreBytes};
+    AttentionTiling options{heads, queryTile, keyTile, maxScoreBytes};
     if (layout == "matmul")
       options.layout = AttentionLayout::Matmul;
     else if (layout == "einsum")

@@ -8,7 +8,7 @@
 namespace mil {
 
 /// The options of `--mil-split-attention`; 0 is no limit.
-struct SplitOptions {
+struct AttentionTiling {
   int64_t heads = 0;
   int64_t queryTile = 0;
   int64_t keyTile = 0;
@@ -18,7 +18,7 @@ struct SplitOptions {
 };
 
 mlir::LogicalResult splitAttention(mlir::func::FuncOp function,
-                                   const SplitOptions &options);
+                                   const AttentionTiling &options);
 
 } // namespace mil
 

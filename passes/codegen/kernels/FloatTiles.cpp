@@ -1,0 +1,83 @@
+//===- FloatTiles.cpp - Tiles in fp32 -------------------------------------===//
+
+#include "passes/codegen/kernels/TileKernel.h"
+
+using namespace mlir;
+
+namespace mil::codegen {
+
+namespace {
+
+class FloatTiles final : public TileKernel {
+public:
+  FloatTiles(Unit &unit, const Product &product)
+      : TileKernel(unit, product, "tiles") {}
+
+private:
+  DepthLimits depthLimits(const Size &rows) override {
+    // When few rows sweep a stretch, it must stay in the first-level cache.
+    constexpr int64_t fewRows = 32;
+    PlanBuilder &builder = unit.builder;
+    Size stretch = builder.compute(
+        Opcode::Select, builder.compute(Opcode::Less, rows, fewRows),
+        target.caches.firstLevelBytes / panelRowBytes, maxStretchDepth());
+    return {stretch, stretch};
+  }
+
+  int64_t stepDepth() const override { return 1; }
+
+  Layout bindLeft() override {
+    leftAddress = call.address(product.nest.left->getView());
+    return product.nest.left->layout;
+  }
+
+  void prepareStretch(Emitter &e, const Item &item, Val first,
+                      Val count) const override {
+    Segment last = segmentAt(e, first + count - 1);
+    Val begin = segmentAt(e, first).start,
+        origin = begin / chunkDepth() * chunkDepth();
+    e.loop(count, [&](Val index) {
+      Segment segment = segmentAt(e, first + index);
+      field(index, LeftOffset)
+          .store(segment.runOffset +
+                 segment.piece * e[segmentDepth] * e[leftDepthStrides.back()]);
+      field(index, PanelOffset).store((segment.start - origin) * width);
+      field(index, Steps).store(segment.length);
+      field(index, StepsBefore).store(segment.start);
+    });
+    e.loop(e.integer(tile.strips), [&](Val strip) {
+      decodeStrip(e, item, strip, begin, last.start + last.length,
+                  panel + strip * lanes, width);
+    });
+  }
+
+  void sweep(Emitter &e, const Item &item, Val firstRow, const Vals &starts,
+             Val count) const override {
+    auto addSegment = [&](Val segment, const Vals &partial) {
+      Pointer left = e[leftAddress] + field(segment, LeftOffset).load();
+      Pointer ahead = aheadOf(item, firstRow, segment);
+      return multiplyTile(
+          e, partial, tile.strips, field(segment, Steps).load(),
+          panel + field(segment, PanelOffset).load(), [&](int row, Val k) {
+            if (row == 0)
+              fetchAhead(item, ahead, k);
+            return (left + starts[row] + k * e[leftDepthStrides.back()]).load();
+          });
+    };
+    Pointer place = sums + firstRow * width;
+    storeTile(place, e.loop(e.integer(0), count, 1,
+                            loadTile(place, static_cast<int>(starts.size()),
+                                     tile.strips, lanes),
+                            addSegment));
+  }
+
+  Address leftAddress;
+};
+
+} // namespace
+
+void launchFloatTiles(Unit &unit, const Product &product) {
+  FloatTiles(unit, product).launch();
+}
+
+} // namespace mil::codegen

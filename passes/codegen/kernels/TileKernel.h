@@ -1,0 +1,149 @@
+//===- TileKernel.h - Products of many rows -------------------------------===//
+//
+// Bound by the multipliers. An item is a block of rows by one panel of columns.
+// For each stretch of depth, the panel is decoded into scratch memory, where it
+// stays in cache while tiles of rows sweep it with their sums in registers.
+//
+// Depth comes in segments, along each of which the left operand has one stride.
+// All extents are arguments, so one kernel serves every size.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef MIL_PASSES_CODEGEN_KERNELS_TILEKERNEL_H
+#define MIL_PASSES_CODEGEN_KERNELS_TILEKERNEL_H
+
+#include "passes/codegen/kernels/Product.h"
+
+namespace mil::codegen {
+
+/// The blocking of a product. A subclass is its arithmetic: how the operands
+/// are held, and how a tile of them is multiplied.
+class TileKernel {
+public:
+  virtual ~TileKernel() = default;
+
+  /// Adds the call to the plan.
+  void launch();
+
+  /// The length of a segment: the depth cut evenly into pieces of at most
+  /// `longest`.
+  static Size segmentLength(PlanBuilder &builder, const Size &depth,
+                            const Size &longest);
+
+protected:
+  TileKernel(Unit &unit, const Product &product, llvm::StringRef kind);
+
+  struct Item {
+    Vals batch;
+    Val flatBatch, firstRow, rows, firstColumn, strips;
+    Pointer nextWeights;
+    Val tiles, bytesOfStep, stretchSteps;
+  };
+
+  //===--------------------------------------------------------------------===//
+  // The arithmetic
+  //===--------------------------------------------------------------------===//
+
+  struct DepthLimits {
+    Size segment, stretch;
+  };
+  virtual DepthLimits depthLimits(const Size &rows) = 0;
+  /// The depth that one multiplication covers.
+  virtual int64_t stepDepth() const = 0;
+  /// Binds the left operand, and gives the layout that `sweep` reads it by.
+  virtual Layout bindLeft() = 0;
+  virtual void reserveScratch(Emitter &e) {}
+  /// Fills the panel and the fields for `count` segments from `first`.
+  virtual void prepareStretch(Emitter &e, const Item &item, Val first,
+                              Val count) const = 0;
+  /// Adds those segments to the sums of one tile, whose rows are at the offsets
+  /// `starts` of the left operand.
+  virtual void sweep(Emitter &e, const Item &item, Val firstRow,
+                     const Vals &starts, Val count) const = 0;
+
+  //===--------------------------------------------------------------------===//
+  // What it works with
+  //===--------------------------------------------------------------------===//
+
+  struct Segment {
+    /// Its place in the whole depth, and its length.
+    Val start, length;
+    /// Which piece of its run it is, and the left operand's offset at the run.
+    Val piece, runOffset;
+  };
+
+  /// What the tiles need of each segment of a stretch is worked out once.
+  enum Field : uint8_t {
+    LeftOffset,
+    PanelOffset,
+    Steps,
+    StepsBefore,
+    ScaleOffset,
+    FieldCount
+  };
+  Pointer field(Val segment, Field which) const {
+    return segments + (segment * int64_t{FieldCount} + int64_t{which});
+  }
+
+  Segment segmentAt(Emitter &e, Val index) const;
+  int64_t chunkDepth() const {
+    return product.weight ? product.weight->format.chunkDepth() : 1;
+  }
+  /// Writes depths `begin` to `end` of a strip, widened to whole chunks,
+  /// `stride` apart.
+  void decodeStrip(Emitter &e, const Item &item, Val strip, Val begin, Val end,
+                   Pointer to, int64_t stride) const;
+  /// Memory is idle while tiles multiply, so each of their steps fetches a
+  /// little of the next item's weights.
+  void fetchAhead(const Item &item, Pointer start, Val step) const;
+  /// Where the fetching stands when a tile starts on a segment.
+  Pointer aheadOf(const Item &item, Val firstRow, Val segment) const;
+
+  /// The bytes of one depth of the widest panel, 64 columns of fp32.
+  static constexpr int64_t panelRowBytes = 256;
+  /// A stretch takes a quarter of the second-level cache, which leaves room for
+  /// the sums and the next weights.
+  int64_t maxStretchDepth() const {
+    return target.caches.secondLevelBytes / 4 / panelRowBytes;
+  }
+  static constexpr int64_t maxSegments = 256;
+  /// Room for a stretch that is widened to whole chunks at both ends.
+  static constexpr int64_t chunkSlack = 64;
+
+  Unit &unit;
+  const Target &target;
+  const Product &product;
+  RegisterTile tile;
+  int lanes;
+  int64_t width;
+  Call call;
+
+  // The kernel's arguments and scratch memory.
+  Param segmentDepth, segmentsOfRun;
+  llvm::SmallVector<Param> leftDepthStrides;
+  Pointer sums, panel;
+
+private:
+  void bindDepth(const Size &rows);
+  void bindRight();
+  Vals indicesOf(Emitter &e, const Item &item, Val row) const;
+  Lanes lanesAt(Emitter &e, Val column) const;
+  Pointer stripAt(Emitter &e, const Item &item, Val column) const;
+  void finish(Emitter &e, const Item &item, Val firstRow, Val endRow) const;
+  void emitStretch(Emitter &e, Item item, Val stretch) const;
+  void emit(Emitter &e);
+
+  bool isRagged = false;
+  llvm::SmallVector<Param> itemExtents, rowExtents, depthExtents;
+  Param rowCount, blockRows, columnCount;
+  Param stepCount, runLength, segmentCount, stretchCount, segmentsOfStretch;
+  llvm::SmallVector<Param> leftStrides, rightDepthStrides;
+  Param rightColumnStride, stripBytes;
+  Access right, destination;
+  Formula formula;
+  Pointer segments, rowOffsets;
+};
+
+} // namespace mil::codegen
+
+#endif // MIL_PASSES_CODEGEN_KERNELS_TILEKERNEL_H
