@@ -55,22 +55,6 @@ void MILDialect::initialize() {
 
 MILDialect::~MILDialect() = default;
 
-LogicalResult MILDialect::verifyOperationAttribute(Operation *,
-                                                   NamedAttribute) {
-  return success();
-}
-
-LogicalResult MILDialect::verifyRegionArgAttribute(Operation *, unsigned,
-                                                   unsigned, NamedAttribute) {
-  return success();
-}
-
-LogicalResult MILDialect::verifyRegionResultAttribute(Operation *, unsigned,
-                                                      unsigned,
-                                                      NamedAttribute) {
-  return success();
-}
-
 Operation *MILDialect::materializeConstant(OpBuilder &builder, Attribute value,
                                            Type type, Location loc) {
   auto typed = dyn_cast<TypedAttr>(value);

@@ -16,6 +16,7 @@ void registerPasses() {
   registerDefinedPasses();
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  mlir::registerSCCPPass();
   mlir::registerStripDebugInfoPass();
 }
 

@@ -99,6 +99,11 @@ LogicalResult EinsumOp::inferTypes(TypeInference &infer) {
   return infer.result(*shape, elementTypeOf(getValues()[0]));
 }
 
+static bool broadcastsTo(Value mask, ArrayRef<int64_t> scores) {
+  absl::StatusOr<Extents> masked = broadcastShapes(scores, shapeOf(mask));
+  return masked.ok() && mayEqual(*masked, scores);
+}
+
 LogicalResult ScaledDotProductAttentionOp::inferTypes(TypeInference &infer) {
   MIL_CHECK(checkRank(infer, "query", 3, anyRank));
   ArrayRef<int64_t> query = shapeOf(getQuery());
@@ -111,19 +116,45 @@ LogicalResult ScaledDotProductAttentionOp::inferTypes(TypeInference &infer) {
   int64_t queries = query.end()[-2];
   int64_t keys = shapeOf(getKey()).end()[-2];
   MIL_CHECK(checkShape(infer, "value", batched(keys, dynamicExtent)));
-  if (getAttnMask()) {
-    Extents scores = batched(queries, keys);
-    absl::StatusOr<Extents> masked =
-        broadcastShapes(scores, shapeOf(getAttnMask()));
-    if (!masked.ok() || !mayEqual(*masked, scores))
-      return mismatch(infer, "attn_mask",
-                      "a shape that broadcasts to " + spellShape(scores));
-  }
+  if (getAttnMask() && !broadcastsTo(getAttnMask(), batched(queries, keys)))
+    return mismatch(infer, "attn_mask",
+                    "a shape that broadcasts to " +
+                        spellShape(batched(queries, keys)));
   return infer.result(batched(queries, shapeOf(getValue()).back()),
                       elementTypeOf(getQuery()));
 }
 
-LogicalResult FusedAttentionOp::verify() { return success(); }
+LogicalResult FusedAttentionOp::verify() {
+  auto refuse = [&](StringRef name, Value value, StringRef expected) {
+    return mil::emitOpError(*this, fmt::format("{} is {}; expected {}", name,
+                                               describe(value), expected));
+  };
+  ArrayRef<int64_t> query = shapeOf(getQuery());
+  Type element = elementTypeOf(getQuery());
+  if (query.size() < 3 || !isa<Float16Type, Float32Type>(element))
+    return refuse("query", getQuery(), "floats of rank 3 or more");
+  auto batched = [&](int64_t rows, int64_t columns) {
+    Extents shape(query.drop_back(2));
+    shape.append({rows, columns});
+    return shape;
+  };
+  auto check = [&](StringRef name, Value value,
+                   ArrayRef<int64_t> shape) -> LogicalResult {
+    if (elementTypeOf(value) == element && mayEqual(shapeOf(value), shape))
+      return success();
+    return refuse(name, value, spell(RankedTensorType::get(shape, element)));
+  };
+  MIL_CHECK(check("key", getKey(), batched(dynamicExtent, query.back())));
+  int64_t queries = query.end()[-2];
+  int64_t keys = shapeOf(getKey()).end()[-2];
+  MIL_CHECK(check("value", getValue(), batched(keys, dynamicExtent)));
+  if (getAttnMask() && !broadcastsTo(getAttnMask(), batched(queries, keys)))
+    return refuse("attn_mask", getAttnMask(),
+                  "a shape that broadcasts to " +
+                      spellShape(batched(queries, keys)));
+  return check("the result", getResult(),
+               batched(queries, shapeOf(getValue()).back()));
+}
 
 void registerLinearOps(MILDialect &dialect) {
   registerOps<

@@ -2,6 +2,7 @@
 
 #include "lib/model/ContainerAttr.h"
 
+#include "dialect/AttributeNames.h"
 #include "lib/model/Files.h"
 #include "lib/package/Description.h"
 
@@ -9,7 +10,6 @@ using namespace mlir;
 
 namespace mil {
 
-static constexpr StringLiteral containerAttrName = "mil.container";
 /// Raise it when an older reader would misread what we write.
 static constexpr int32_t formatVersion = 1;
 

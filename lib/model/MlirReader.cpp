@@ -9,6 +9,7 @@
 #include "lib/package/ProgramProto.h"
 #include "lib/support/Limits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 
@@ -273,6 +274,24 @@ static WalkResult report(Operation *op, const absl::Status &status) {
   return reportAt(sourceLoc(op->getLoc()), status);
 }
 
+/// Release 0.1 wrote fused attention, in programs lowered for the code
+/// generator, as MIL's op with an attribute.
+static void upgradeFusedAttention(ModuleOp module) {
+  if (!isLowered(module))
+    return;
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](ScaledDotProductAttentionOp op) {
+    auto scale = op->getAttrOfType<FloatAttr>("mil.scale");
+    if (!scale || op->getNumResults() != 1)
+      return;
+    rewriter.setInsertionPoint(op);
+    rewriter.replaceOpWithNewOp<FusedAttentionOp>(
+        op, op->getResultTypes(), op->getOperands(),
+        rewriter.getNamedAttr(
+            "scale", rewriter.getF64FloatAttr(scale.getValueAsDouble())));
+  });
+}
+
 static LogicalResult checkAndVerify(ModuleOp module) {
   llvm::DenseMap<Operation *, ProgramCheck> programs;
   auto checkOp = [&](Operation *op) {
@@ -311,7 +330,10 @@ OwningOpRef<ModuleOp> importMLIR(llvm::SourceMgr &sources,
   }
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
       sources, ParserConfig(context, /*verifyAfterParse=*/false));
-  if (!module || failed(checkAndVerify(*module)))
+  if (!module)
+    return nullptr;
+  upgradeFusedAttention(*module);
+  if (failed(checkAndVerify(*module)))
     return nullptr;
   return module;
 }

@@ -46,8 +46,8 @@ FailureOr<Specification> readText(const llvm::MemoryBuffer &text,
 
 bool isLowered(ModuleOp program) {
   auto stopAtForeign = [](Operation *op) {
-    return isa<ModuleOp, func::FuncOp, func::ReturnOp>(op) ||
-                   isa_and_present<MILDialect>(op->getDialect())
+    return isa<ModuleOp, func::FuncOp, func::ReturnOp, MILOp, ConstOp, OpaqueOp,
+               YieldOp>(op)
                ? WalkResult::advance()
                : WalkResult::interrupt();
   };

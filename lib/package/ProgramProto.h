@@ -3,15 +3,12 @@
 #ifndef MIL_LIB_PACKAGE_PROGRAMPROTO_H
 #define MIL_LIB_PACKAGE_PROGRAMPROTO_H
 
+#include "dialect/AttributeNames.h"
 #include "dialect/Ops.h"
 #include "lib/tensor/DType.h"
 #include "mlir/IR/OwningOpRef.h"
 
 namespace mil {
-
-/// On a module, a function or an op: the fields of its message that we do not
-/// know, serialised. A block's are on its terminator.
-constexpr llvm::StringLiteral unknownFieldsAttrName = "mil.unknown_fields";
 
 /// Reads and verifies a `proto::Program`. Gives null after reporting an error.
 mlir::OwningOpRef<mlir::ModuleOp> readProgram(llvm::StringRef bytes,

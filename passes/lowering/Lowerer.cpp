@@ -8,6 +8,7 @@
 
 #include "passes/lowering/Lowerer.h"
 
+#include "dialect/DeadOps.h"
 #include "dialect/Names.h"
 #include "lib/support/Limits.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -211,7 +212,8 @@ void Lowerer::lowerOp(Operation *op) {
   const Rules::Rule *rule = allRules().find(op);
   if (!rule)
     return fail("this op is unknown, so it can be kept but not run");
-  checkParameters(op);
+  if (isa<MILOp>(op))
+    checkParameters(op);
   if (hasFailed())
     return;
   Arrays results = (*rule)(*this, op);
@@ -240,20 +242,6 @@ Arrays Lowerer::lowerBlock(Block &block, ArrayRef<Array> arguments) {
                                           arrayTypeOf(value).getElementType())
                                   : in(value));
   return results;
-}
-
-/// Rules make sizes, constants and conversions before they know that they need
-/// them.
-static void eraseUnused(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (op.getNumResults() && isOpTriviallyDead(&op)) {
-      op.erase();
-      continue;
-    }
-    for (Region &region : op.getRegions())
-      for (Block &nested : region)
-        eraseUnused(nested);
-  }
 }
 
 LogicalResult Lowerer::run() {
@@ -305,11 +293,13 @@ LogicalResult Lowerer::run() {
   if (hasFailed())
     return failure();
 
-  eraseUnused(*entry);
   function.setType(getFunctionType(entry->getArgumentTypes(),
                                    ValueRange(results).getTypes()));
   function.setAllResultAttrs(resultAttrs);
   function.getBody().takeBody(body);
+  // Rules make sizes, constants and conversions before they know that they need
+  // them.
+  removeDeadOps(function);
   return success();
 }
 

@@ -8,6 +8,7 @@
 #ifndef MIL_PASSES_LOWERING_LOWERING_H
 #define MIL_PASSES_LOWERING_LOWERING_H
 
+#include "dialect/AttributeNames.h"
 #include "dialect/Ops.h"
 
 namespace mil {
@@ -21,9 +22,6 @@ struct LoweringOptions {
   /// stand, through an `unrealized_conversion_cast` where signedness differs.
   bool keepForCodegen = false;
 };
-
-/// On a result that holds indices: the constant of the strings that they pick.
-constexpr llvm::StringLiteral labelsAttrName = "mil.labels";
 
 /// Adds the upstream dialects that the lowering creates.
 void insertLoweredDialects(mlir::DialectRegistry &registry);

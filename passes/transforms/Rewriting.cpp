@@ -9,7 +9,6 @@
 #include "dialect/Notices.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -47,17 +46,6 @@ LogicalResult applyPatterns(ModuleOp program,
     if (failed(applyPatterns(function, frozen)))
       return failure();
   return success();
-}
-
-bool removeDeadOps(Operation *root) {
-  bool changed = false;
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op)) {
-      op->erase();
-      changed = true;
-    }
-  });
-  return changed;
 }
 
 static bool lacksExtentsOf(Value value, Value other) {

@@ -3,6 +3,7 @@
 #ifndef MIL_PASSES_TRANSFORMS_REWRITING_H
 #define MIL_PASSES_TRANSFORMS_REWRITING_H
 
+#include "dialect/DeadOps.h"
 #include "dialect/Ops.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Rewrite/FrozenRewritePatternSet.h"
@@ -25,10 +26,6 @@ mlir::LogicalResult applyPatterns(mlir::func::FuncOp function,
 mlir::LogicalResult
 applyPatterns(mlir::ModuleOp program,
               llvm::function_ref<void(mlir::RewritePatternSet &)> populate);
-
-/// Erases the ops in a function or a program that have no use and no effect.
-/// Returns whether there were any.
-bool removeDeadOps(mlir::Operation *root);
 
 /// `replace`, for values whose types may know other extents than the results.
 /// Where the difference would show, an `identity` keeps the declared type.

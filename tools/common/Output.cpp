@@ -33,7 +33,7 @@ static void printWithNames(ModuleOp program, raw_ostream &os) {
       value.setLoc(NameLoc::get(StringAttr::get(value.getContext(), name)));
   };
   auto isMIL = [](Operation &op) {
-    return isa<MILOp, ConstOp, OpaqueOp, YieldOp>(op);
+    return isa_and_present<MILDialect>(op.getDialect());
   };
   OwningOpRef<ModuleOp> copy = program.clone();
   copy->walk([&](Block *block) {

@@ -81,8 +81,8 @@ void Planner::planOp(Operation *op) {
       })
       .Case<linalg::LinalgOp, tensor::CollapseShapeOp, tensor::ExtractSliceOp,
             tensor::InsertSliceOp, tensor::ConcatOp, tensor::PadOp,
-            tensor::FromElementsOp, ScaledDotProductAttentionOp, cf::AssertOp,
-            scf::IfOp, scf::ForOp, scf::WhileOp>([&](auto op) { plan(op); })
+            tensor::FromElementsOp, FusedAttentionOp, cf::AssertOp, scf::IfOp,
+            scf::ForOp, scf::WhileOp>([&](auto op) { plan(op); })
       .Case([&](tensor::ExpandShapeOp op) {
         define(op, reshape(at(op.getSrc()), sizesOf(op.getMixedOutputShape())));
       })

@@ -3,7 +3,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/codegen/planner/Planner.h"
-#include "passes/transforms/attention/Attention.h"
 
 using namespace mlir;
 
@@ -290,7 +289,7 @@ void Planner::planSequential(Operation *op, ValueRange inits,
   }
 }
 
-void Planner::plan(ScaledDotProductAttentionOp op) {
+void Planner::plan(FusedAttentionOp op) {
   Lazy &query = readable(op.getQuery()), &key = readable(op.getKey()),
        &value = readable(op.getValue());
   size_t rank = query.extents.size();
@@ -298,12 +297,7 @@ void Planner::plan(ScaledDotProductAttentionOp op) {
                       query.extents[rank - 2], key.extents[rank - 2],
                       query.extents.back(), value.extents.back()};
   attention.op = op;
-  if (auto scale = op->getAttrOfType<FloatAttr>(scaleAttrName))
-    attention.scale = scale.getValueAsDouble();
-  else if (attention.depth.isStatic())
-    attention.scale = 1 / std::sqrt(attention.depth.getFactor());
-  else
-    return refuse(op, "its scale depends on a flexible extent");
+  attention.scale = op.getScale().convertToDouble();
   Size deepest =
       builder.compute(Opcode::Max, attention.depth, attention.valueDepth);
   if (deepest.isStatic() && deepest.getFactor() > maxAttentionDepth)

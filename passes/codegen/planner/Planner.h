@@ -134,7 +134,7 @@ private:
                    const Size &rows);
   void planSequential(mlir::Operation *op, mlir::ValueRange inits,
                       const Sizes &extents);
-  void plan(ScaledDotProductAttentionOp op);
+  void plan(FusedAttentionOp op);
 
   // PlanControlFlow.cpp
   class Carried;

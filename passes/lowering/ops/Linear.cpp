@@ -1,7 +1,6 @@
 //===- Linear.cpp - Matrix products and attention -------------------------===//
 
 #include "passes/lowering/ops/Families.h"
-#include "passes/transforms/attention/Attention.h"
 
 #include <cmath>
 
@@ -77,13 +76,16 @@ static Array additiveMask(Lowerer &b, Value operand, ArrayRef<Scalar> shape,
   return b.broadcast(mask, shape).array;
 }
 
-/// The op again, on the lowered query, key, value and any mask.
+/// The fused op, on the lowered query, key, value and any mask. Without a
+/// `scale`, it is the inverse root of the depth.
 static Array keepAttention(Lowerer &b, Operation *op, Arrays operands,
+                           std::optional<double> scale,
                            ArrayRef<Scalar> shape) {
-  // The kernel's scale is a constant, so any other goes into the queries.
   Scalar depth = operands[0].extent(-1);
-  bool scalesQueries = !depth.known() && !op->hasAttr(scaleAttrName);
-  if (scalesQueries) {
+  if (!scale && depth.known())
+    scale = 1 / std::sqrt(*depth.known());
+  // The kernel's scale is a constant, so any other goes into the queries.
+  if (!scale) {
     Type wide = b.getF32Type();
     operands[0] = b.map(wide, operands[0], [&](ArrayRef<Scalar> in) {
       return in[0] * rsqrt(depth);
@@ -91,18 +93,16 @@ static Array keepAttention(Lowerer &b, Operation *op, Arrays operands,
     for (int other : {1, 2})
       operands[other] = b.convert(operands[other], wide);
   }
-  Operation *kept = b.clone(*op);
-  if (scalesQueries)
-    kept->setAttr(scaleAttrName, b.getF64FloatAttr(1));
-  for (auto [operand, array] : llvm::zip(kept->getOpOperands(), operands))
-    operand.set(array.value);
   Type type = operands[0].type;
-  kept->getResult(0).setType(RankedTensorType::get(staticShape(shape), type));
-  return b.convert(Array{kept->getResult(0), type, Scalars(shape)},
-                   resultTypeOf(op));
+  Value kept = FusedAttentionOp::create(
+      b, op->getLoc(), RankedTensorType::get(staticShape(shape), type),
+      operands[0].value, operands[1].value, operands[2].value,
+      operands[3].value, APFloat(scale.value_or(1)));
+  return b.convert(Array{kept, type, Scalars(shape)}, resultTypeOf(op));
 }
 
-static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
+template <typename Op>
+static Array lowerAttention(Lowerer &b, Op op, std::optional<double> scale) {
   Array query = b.in(op.getQuery()), key = b.in(op.getKey()),
         value = b.in(op.getValue());
   Scalars batch;
@@ -124,14 +124,14 @@ static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
                             query.type);
 
   if (b.getOptions().keepForCodegen)
-    return keepAttention(b, op, {query, key, value, mask},
+    return keepAttention(b, op, {query, key, value, mask}, scale,
                          join({batch, {queries, width}}));
 
   Arrays terms{matmul(b, query, key, false, true)};
   if (mask)
     terms.push_back(mask);
   Array scores = b.map(terms[0].type, terms, [&](ArrayRef<Scalar> in) {
-    Scalar scaled = in[0] * rsqrt(depth);
+    Scalar scaled = in[0] * (scale ? Scalar(*scale) : rsqrt(depth));
     return mask ? scaled + in[1] : scaled;
   });
   Array weights = softmax(b, scores, scores.rank() - 1, scores.type);
@@ -139,7 +139,12 @@ static Array lowerAttention(Lowerer &b, ScaledDotProductAttentionOp op) {
 }
 
 void addLinearRules(Rules &rules) {
-  rules.add(lowerAttention);
+  rules.add([](Lowerer &b, ScaledDotProductAttentionOp op) {
+    return lowerAttention(b, op, std::nullopt);
+  });
+  rules.add([](Lowerer &b, FusedAttentionOp op) {
+    return lowerAttention(b, op, op.getScale().convertToDouble());
+  });
   rules.add(lowerEinsum);
   rules.add([](Lowerer &b, LinearOp op) {
     Array sum = matmul(b, b.in(op.getX()), b.in(op.getWeight()), false, true);

@@ -1,6 +1,5 @@
 //===- Attention.h - Merging attention ------------------------------------===//
 //
-//
 // Attention is recognised once: one matcher reads every spelling into one
 // description, and one emitter for each layout writes it out.
 //
@@ -13,14 +12,9 @@
 
 namespace mil {
 
-/// On a `scaled_dot_product_attention` written for the code generator: the
-/// factor on the scores, as an F64 attribute, in place of 1/sqrt(E).
-constexpr llvm::StringLiteral scaleAttrName = "mil.scale";
-
 struct MergeOptions {
-  /// Writes `scaled_dot_product_attention` whatever the opset, with its scale
-  /// in `scaleAttrName`, and gives up guards against fp16 overflow. The result
-  /// is for lowering in fp32 only: it is not a valid MIL program.
+  /// Writes `fused_attention`, and gives up guards against fp16 overflow. The
+  /// result is for lowering in fp32 only: it is not a MIL program.
   bool forCodegen = false;
 };
 

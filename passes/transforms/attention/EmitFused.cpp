@@ -81,12 +81,16 @@ Value emitFused(Builder &builder, const Arrangement &arrangement,
     return nullptr;
   Extents shape(shapeOf(query));
   shape.back() = attention.valueChannels();
-  auto op = builder.create<ScaledDotProductAttentionOp>(
-      {{"query", query}, {"key", key}, {"value", value}, {"attn_mask", mask}},
-      Type(tensorTypeOf(query).clone(shape)));
+  Type type = tensorTypeOf(query).clone(shape);
+  Value op;
   if (forCodegen)
-    op->setDiscardableAttr(
-        scaleAttrName, builder.getOpBuilder().getF64FloatAttr(scaled.factor));
+    op = FusedAttentionOp::create(builder.getOpBuilder(), builder.getLoc(),
+                                  type, query, key, value, mask,
+                                  APFloat(scaled.factor));
+  else
+    op = builder.create<ScaledDotProductAttentionOp>(
+        {{"query", query}, {"key", key}, {"value", value}, {"attn_mask", mask}},
+        type);
   return arrangement.buildResult(
       builder, builder.cast(op, attention.elementType()), rows);
 }

@@ -101,8 +101,16 @@ static std::optional<View> channelsLast(const View &view, int64_t channelAxis,
   return result;
 }
 
-static std::optional<Attention> matchFused(const View &result) {
-  auto op = cast<ScaledDotProductAttentionOp>(result.producer());
+static double scaleOf(ScaledDotProductAttentionOp, int64_t channels) {
+  return 1 / std::sqrt(channels);
+}
+
+static double scaleOf(FusedAttentionOp op, int64_t) {
+  return op.getScale().convertToDouble();
+}
+
+template <typename Op>
+static std::optional<Attention> matchFused(Op op, const View &result) {
   int64_t rank = rankOf(op), length = rank - 2, channel = rank - 1;
   Attention attention;
   attention.layout = AttentionLayout::Fused;
@@ -144,9 +152,7 @@ static std::optional<Attention> matchFused(const View &result) {
                                           ? Mask::Kind::AttendsWhereTrue
                                           : Mask::Kind::Added});
   }
-  auto scale = op->getAttrOfType<FloatAttr>(scaleAttrName);
-  attention.scale =
-      scale ? scale.getValueAsDouble() : 1 / std::sqrt(attention.channels());
+  attention.scale = scaleOf(op, attention.channels());
   attention.tiling = {1, shapeOf(op)[length], attention.keyCount()};
   Extents scores(shapeOf(op));
   scores.back() = attention.keyCount();
@@ -304,11 +310,16 @@ std::optional<Attention> Matcher::matchPiece(Value result) const {
   if (!terms)
     return std::nullopt;
   const Term &first = terms->front();
-  std::optional<Attention> attention =
-      terms->size() == 1 && first.factors.empty() &&
-              isa<ScaledDotProductAttentionOp>(first.result.producer())
-          ? matchFused(first.result)
-          : matchTerms(*terms);
+  Operation *only = terms->size() == 1 && first.factors.empty()
+                        ? first.result.producer()
+                        : nullptr;
+  std::optional<Attention> attention;
+  if (auto op = dyn_cast_if_present<ScaledDotProductAttentionOp>(only))
+    attention = matchFused(op, first.result);
+  else if (auto op = dyn_cast_if_present<FusedAttentionOp>(only))
+    attention = matchFused(op, first.result);
+  else
+    attention = matchTerms(*terms);
   if (!attention || !isWellFormed(*attention))
     return std::nullopt;
   // Only a gain that the last op undoes is known to leave the sum in range.

@@ -24,7 +24,7 @@ LogicalResult mergeAttention(func::FuncOp function,
     bool isMerged = attention.layout == layout && attention.tiling.count == 1 &&
                     !attention.spellsOutSoftmax;
     if (isMerged &&
-        (options.forCodegen ? attention.results.back()->hasAttr(scaleAttrName)
+        (options.forCodegen ? isa<FusedAttentionOp>(attention.results.back())
                             : !arrangement.repeatsKeys))
       return {};
     return {fuses ? emitFused(builder, arrangement, options.forCodegen)

@@ -22,7 +22,7 @@ unsigned Roles::markOf(Operation *op) const {
   constexpr auto sum = static_cast<unsigned>(Role::Sum);
   constexpr auto result = static_cast<unsigned>(Role::Result);
 
-  if (isa<ScaledDotProductAttentionOp>(op))
+  if (isa<ScaledDotProductAttentionOp, FusedAttentionOp>(op))
     return result;
   unsigned any = 0, all = ~0U;
   for (Value operand :
