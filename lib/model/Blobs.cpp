@@ -69,6 +69,15 @@ std::set<fs::path> weightFilesOf(ArrayRef<ModuleOp> programs) {
   return files;
 }
 
+std::set<fs::path> absentWeightFilesOf(ArrayRef<ModuleOp> programs) {
+  std::set<fs::path> files;
+  for (auto [blob, user] : findBlobs(programs))
+    if (!isUnsaved(blob) &&
+        !weightsOf(blob.getContext()).hasFile(blob.getPath().getValue()))
+      files.insert(relativePath(blob));
+  return files;
+}
+
 void rebaseBlobs(ModuleOp program, const fs::path &from, const fs::path &to) {
   if (from == to)
     return;

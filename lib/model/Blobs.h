@@ -21,6 +21,8 @@ BlobAttr withPath(BlobAttr blob, const fs::path &relative, uint64_t offset);
 
 /// The files that the programs refer to, relative to `@model_path`.
 std::set<fs::path> weightFilesOf(llvm::ArrayRef<mlir::ModuleOp> programs);
+/// Those of them that do not exist.
+std::set<fs::path> absentWeightFilesOf(llvm::ArrayRef<mlir::ModuleOp> programs);
 
 /// Rewrites references for an `@model_path` that moves from the folder `from`
 /// to the folder `to`. Both are relative to the outer model.

@@ -9,6 +9,8 @@
 #include "lib/model/CompiledFiles.h"
 #include "lib/model/Containers.h"
 #include "lib/model/Diagnostics.h"
+#include "lib/model/Gate.h"
+#include "lib/model/OpenModels.h"
 #include "lib/package/Codes.h"
 #include "lib/weights/WeightStore.h"
 
@@ -49,8 +51,11 @@ struct Model::Impl {
                                        FailureOr<Specification> read,
                                        const LoadOptions &options);
   /// Edits `copy` as it writes it. Gives null after reporting an error.
-  std::unique_ptr<Staging> stage(Specification &copy, const fs::path &target);
-  LogicalResult save(Specification copy, const fs::path &path);
+  /// `isOwn` is whether it comes from this model, and so is held to the rules
+  /// that the source kept.
+  std::unique_ptr<Staging> stage(Specification &copy, const fs::path &target,
+                                 bool isOwn);
+  LogicalResult save(Specification copy, const fs::path &path, bool isOwn);
   bool hasWeightsIn(const fs::path &file) const {
     return llvm::any_of(weightFiles, [&](const fs::path &weights) {
       return isSameFile(weights, file);
@@ -63,9 +68,14 @@ struct Model::Impl {
   Specification model;
   /// Those that the model had when it was read.
   std::vector<fs::path> weightFiles;
+  BrokenRules brokenBySource;
+  std::shared_ptr<OpenModel> entry;
 };
 
-Model::Model(std::unique_ptr<Impl> impl) : impl(std::move(impl)) {}
+Model::Model(std::unique_ptr<Impl> impl) : impl(std::move(impl)) {
+  this->impl->entry =
+      std::make_shared<OpenModel>(this->impl->model, &this->impl->context);
+}
 Model::~Model() = default;
 
 std::unique_ptr<Model> Model::clone() const {
@@ -159,6 +169,8 @@ std::unique_ptr<Model> Model::Impl::finish(std::unique_ptr<Impl> impl,
     return nullptr;
   }
   impl->model = std::move(*read);
+  impl->brokenBySource =
+      rulesOf(faultsOf(impl->model, UnknownLoc::get(&impl->context)));
   for (const fs::path &name : weightFilesOf(impl->model.programs()))
     if (auto file = weightsOf(&impl->context).locate(name.native()); file.ok())
       impl->weightFiles.push_back(*file);
@@ -267,7 +279,6 @@ static void prepareForCoreML(Specification &model) {
     ModuleOp program = stage.program();
     if (!program)
       return;
-    warnOfUnusableFeatures(program);
     if (outgrewText) {
       program->setAttr(
           versionAttrName,
@@ -350,10 +361,15 @@ static LogicalResult write(Specification &model, Staging &staging) {
              : writePackage(model, staging);
 }
 
-std::unique_ptr<Staging> Model::Impl::stage(Specification &copy,
-                                            const fs::path &target) {
-  if (failed(checkTarget(copy, target, fileLoc(&context, target))))
+std::unique_ptr<Staging>
+Model::Impl::stage(Specification &copy, const fs::path &target, bool isOwn) {
+  Location loc = fileLoc(&context, target);
+  if (failed(checkTarget(copy, target, loc)))
     return nullptr;
+  repairFor(target, copy, brokenBySource);
+  if (failed(checkRules(copy, isOwn ? &brokenBySource : nullptr, target, loc)))
+    return nullptr;
+  warnOfLosses(copy, target, loc);
   std::unique_ptr<Staging> staging = Staging::create(target, &context);
   if (!staging || failed(write(copy, *staging)))
     return nullptr;
@@ -370,11 +386,12 @@ std::unique_ptr<Staging> Model::Impl::stage(Specification &copy,
   return staging;
 }
 
-LogicalResult Model::Impl::save(Specification copy, const fs::path &path) {
+LogicalResult Model::Impl::save(Specification copy, const fs::path &path,
+                                bool isOwn) {
   fs::path target = withoutTrailingSlash(path);
   if (target == "/dev/null")
     return success();
-  std::unique_ptr<Staging> staging = stage(copy, target);
+  std::unique_ptr<Staging> staging = stage(copy, target, isOwn);
   if (!staging)
     return failure();
   std::optional<TextFormat> format = textFormatOf(target);
@@ -392,11 +409,12 @@ static Specification copyWithProgram(const Specification &model,
 }
 
 LogicalResult Model::save(const fs::path &path) {
-  return impl->save(copyForSaving(impl->model), path);
+  return impl->save(copyForSaving(impl->model), path, /*isOwn=*/true);
 }
 
 LogicalResult Model::save(ModuleOp program, const fs::path &path) {
-  return impl->save(copyWithProgram(impl->model, program), path);
+  return impl->save(copyWithProgram(impl->model, program), path,
+                    llvm::is_contained(programs(), program));
 }
 
 LogicalResult Model::saveTogether(ArrayRef<ModuleOp> programs,
@@ -404,7 +422,9 @@ LogicalResult Model::saveTogether(ArrayRef<ModuleOp> programs,
   std::vector<std::unique_ptr<Staging>> staged;
   for (auto [program, path] : llvm::zip_equal(programs, paths)) {
     Specification copy = copyWithProgram(impl->model, program);
-    if (!staged.emplace_back(impl->stage(copy, withoutTrailingSlash(path))))
+    if (!staged.emplace_back(
+            impl->stage(copy, withoutTrailingSlash(path),
+                        llvm::is_contained(this->programs(), program))))
       return failure();
   }
   if (staged.empty())

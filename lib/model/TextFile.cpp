@@ -110,14 +110,29 @@ static LogicalResult stageText(const Specification &model, TextFormat format,
   return failed(text) ? failure() : staging.write(name, *text);
 }
 
+/// The name of the spare link below, which gains a `~` while it is taken.
+static std::string spareName(const Staging &staging) {
+  return staging.name().native() + ".weights.tmp";
+}
+
+/// Once the text is in place nothing names a spare link, be it ours or one that
+/// a killed save left.
+static void removeSpares(const Staging &staging) {
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(staging.destinationOf("."), error), end;
+       !error && entry != end; entry.increment(error))
+    if (StringRef(entry->path().filename().native()).rtrim('~') ==
+        spareName(staging))
+      fs::remove(entry->path(), ignored);
+}
+
 /// Two files cannot be replaced at once, and the old text must never meet the
 /// new weights. So a text that names a spare link to them goes first.
 static LogicalResult replacePair(const Specification &model, TextFormat format,
                                  const fs::path &weights, Staging &staging) {
-  fs::path spare = weights;
-  do
+  fs::path spare = spareName(staging);
+  while (isPresent(staging.destinationOf(spare)))
     spare += "~";
-  while (isPresent(staging.destinationOf(spare)));
   for (ModuleOp program : model.programs())
     mapBlobs(program, [&](BlobAttr blob) {
       return relativePath(blob) == weights
@@ -125,15 +140,12 @@ static LogicalResult replacePair(const Specification &model, TextFormat format,
                  : blob;
     });
   fs::path interim = "interim";
-  if (failed(stageText(model, format, interim, staging)) ||
-      failed(staging.duplicate(weights, spare)) ||
-      failed(staging.commit(spare, spare)) ||
-      failed(staging.commit(interim, staging.name())) ||
-      failed(staging.commit(weights, weights)) || failed(staging.commit()))
-    return failure();
-  std::error_code ignored;
-  fs::remove(staging.destinationOf(spare), ignored);
-  return success();
+  return failure(failed(stageText(model, format, interim, staging)) ||
+                 failed(staging.duplicate(weights, spare)) ||
+                 failed(staging.commit(spare, spare)) ||
+                 failed(staging.commit(interim, staging.name())) ||
+                 failed(staging.commit(weights, weights)) ||
+                 failed(staging.commit()));
 }
 
 LogicalResult writeText(const Specification &model, TextFormat format,
@@ -150,8 +162,8 @@ LogicalResult writeText(const Specification &model, TextFormat format,
   return stageText(model, format, staging.name(), staging);
 }
 
-LogicalResult commitText(const Specification &model, TextFormat format,
-                         Staging &staging) {
+static LogicalResult commitPair(const Specification &model, TextFormat format,
+                                Staging &staging) {
   const fs::path &weights = staging.companion;
   if (weights.empty())
     return staging.commit();
@@ -159,6 +171,14 @@ LogicalResult commitText(const Specification &model, TextFormat format,
     return replacePair(model, format, weights, staging);
   return failed(staging.commit(weights, weights)) ? failure()
                                                   : staging.commit();
+}
+
+LogicalResult commitText(const Specification &model, TextFormat format,
+                         Staging &staging) {
+  if (failed(commitPair(model, format, staging)))
+    return failure();
+  removeSpares(staging);
+  return success();
 }
 
 } // namespace mil

@@ -14,6 +14,12 @@ constexpr int32_t firstVersionWithFp16Arrays = 7;
 constexpr int32_t firstVersionWithFunctions = 9;
 constexpr int32_t firstVersionWithInt8Arrays = 10;
 
+inline int32_t firstVersionWithArraysOf(DType type) {
+  return type == DType::Fp16   ? firstVersionWithFp16Arrays
+         : type == DType::Int8 ? firstVersionWithInt8Arrays
+                               : 0;
+}
+
 /// These codes are not those of weight.bin.
 int32_t dataTypeCode(DType type);
 std::optional<DType> dataTypeFromCode(int32_t code);

@@ -13,6 +13,8 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
 
+#include <set>
+
 using namespace mlir;
 
 namespace mil {
@@ -166,6 +168,63 @@ static void nameClassifierOutputs(func::FuncOp function,
   }
 }
 
+/// Core ML pairs the enumerated shapes of several inputs by position, and the
+/// IR holds them sorted. So where an input joins described ones, or their
+/// shapes change, all follow the order that the description had.
+static void alignEnumerations(FlexibleShapes &flexible, Features &inputs) {
+  std::map<std::string, std::vector<Shape>> described;
+  for (const proto::Feature &input : inputs)
+    described[input.name()] = readFeature(input).shapes.enumerated;
+  std::vector<std::vector<Shape> *> lists;
+  std::vector<std::pair<std::vector<Shape> *, std::vector<Shape> *>> guides;
+  bool agrees = true;
+  for (auto &[name, shapes] : flexible) {
+    if (shapes.enumerated.empty())
+      continue;
+    std::vector<Shape> &before = described[name];
+    lists.push_back(&shapes.enumerated);
+    if (!before.empty())
+      guides.emplace_back(&before, &shapes.enumerated);
+    agrees &= std::set(before.begin(), before.end()) ==
+              std::set(shapes.enumerated.begin(), shapes.enumerated.end());
+  }
+  if (agrees || guides.empty())
+    return;
+
+  auto keyAt = [&](size_t index, bool isDescribed) {
+    std::vector<Shape> key;
+    for (auto [before, now] : guides) {
+      const std::vector<Shape> &list = isDescribed ? *before : *now;
+      key.push_back(list[std::min(index, list.size() - 1)]);
+    }
+    return key;
+  };
+  std::map<std::vector<Shape>, size_t> places;
+  for (size_t index : llvm::seq(guides.front().first->size()))
+    places.try_emplace(keyAt(index, true), index);
+  std::vector<std::pair<size_t, size_t>> order;
+  for (size_t index : llvm::seq(lists.front()->size()))
+    order.emplace_back(
+        places.try_emplace(keyAt(index, false), SIZE_MAX).first->second, index);
+  llvm::sort(order);
+  for (std::vector<Shape> *list : lists) {
+    std::vector<Shape> sorted = std::exchange(*list, {});
+    for (auto [place, index] : order)
+      list->push_back(sorted[std::min(index, sorted.size() - 1)]);
+  }
+  // What is left in place would pass for right in any order.
+  for (proto::Feature &input : inputs) {
+    auto now = flexible.find(input.name());
+    if (now == flexible.end() ||
+        now->second.enumerated == described[input.name()])
+      continue;
+    if (input.type().array().has_enumerated())
+      input.mutable_type()->mutable_array()->clear_enumerated();
+    if (input.type().image().has_enumerated())
+      input.mutable_type()->mutable_image()->clear_enumerated();
+  }
+}
+
 static void reconcileFunction(func::FuncOp function,
                               proto::Signature &signature) {
   Values inputs;
@@ -177,6 +236,8 @@ static void reconcileFunction(func::FuncOp function,
     outputs[outputName(function, index)] = type;
 
   FlexibleShapes flexible = getFlexibleShapes(function);
+  alignEnumerations(flexible, *signature.mutable_inputs());
+  bool wereAllOptional = allOptional(signature.inputs());
   bool inputsChanged = false;
   auto describe = [&](Type type, proto::Feature &feature) {
     std::string before = feature.SerializeAsString();
@@ -186,6 +247,13 @@ static void reconcileFunction(func::FuncOp function,
     inputsChanged |= feature.SerializeAsString() != before;
   };
   reconcileFeatures(inputs, *signature.mutable_inputs(), describe);
+  // Core ML needs one required input, and a cut may have taken the last.
+  if (!wereAllOptional && allOptional(signature.inputs())) {
+    proto::FeatureType &first = *signature.mutable_inputs(0)->mutable_type();
+    first.clear_is_optional();
+    if (first.has_array())
+      first.mutable_array()->clear_fill();
+  }
   reconcileFeatures(states, *signature.mutable_states(), describe);
   reconcileFeatures(outputs, *signature.mutable_outputs(),
                     [&](Type type, proto::Feature &feature) {
@@ -211,13 +279,9 @@ static int32_t versionNeededBy(func::FuncOp function,
   if (!signature.states().empty())
     version = std::max(version, firstVersionWithFunctions);
   for (const Features *features : {&signature.inputs(), &signature.outputs()}) {
-    for (const proto::Feature &feature : *features) {
-      std::optional<DType> dtype = readFeature(feature).dtype;
-      if (dtype == DType::Fp16)
-        version = std::max(version, firstVersionWithFp16Arrays);
-      else if (dtype == DType::Int8)
-        version = std::max(version, firstVersionWithInt8Arrays);
-    }
+    for (const proto::Feature &feature : *features)
+      if (std::optional<DType> dtype = readFeature(feature).dtype)
+        version = std::max(version, firstVersionWithArraysOf(*dtype));
   }
   return version;
 }
@@ -259,28 +323,6 @@ static int32_t reconcileProgram(ModuleOp program,
   description.mutable_functions()->Assign(signatures.begin(), signatures.end());
   description.set_default_function(defaultFunction(program).getName().str());
   return std::max(version, firstVersionWithFunctions);
-}
-
-void warnOfUnusableFeatures(ModuleOp program) {
-  for (auto function : program.getOps<func::FuncOp>()) {
-    auto check = [&](StringRef role, const std::string &name, Type type) {
-      auto tensor = dyn_cast<RankedTensorType>(type);
-      std::optional<DType> dtype = tensor ? toDType(tensor) : std::nullopt;
-      bool isLabel = dtype && tensor.getRank() == 0 &&
-                     (dtype == DType::String || dtype == DType::Int64);
-      if (dtype && !isArrayElement(*dtype) && !isLabel)
-        emitWarning(
-            function.getLoc(),
-            fmt::format(
-                "{} '{}' is {}, but Core ML's arrays hold only fp16, fp32, "
-                "fp64, int8 or int32",
-                role, name, spell(type)));
-    };
-    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-      check("input", inputName(function, index), type);
-    for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
-      check("output", outputName(function, index), type);
-  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -336,10 +378,52 @@ static void followStages(const Flow::ByName &before, const Flow::ByName &after,
       *features.Add() = feature;
 }
 
+/// Calls `visit` with each array that a stage takes or gives.
+static void
+forEachArray(MutableArrayRef<Specification> stages,
+             function_ref<void(StringRef name, proto::Array &)> visit) {
+  for (Specification &stage : stages) {
+    if (!stage.description)
+      continue;
+    proto::Description description = descriptionOf(stage);
+    std::string before = description.SerializeAsString();
+    for (Features *features :
+         {description.mutable_inputs(), description.mutable_outputs()})
+      for (proto::Feature &feature : *features)
+        if (feature.type().has_array())
+          visit(feature.name(), *feature.mutable_type()->mutable_array());
+    if (std::string after = description.SerializeAsString(); after != before)
+      stage.description = std::move(after);
+  }
+}
+
+/// The element types that the stages describe under each name.
+static llvm::StringMap<std::set<int32_t>>
+elementTypesOf(MutableArrayRef<Specification> stages) {
+  llvm::StringMap<std::set<int32_t>> types;
+  forEachArray(stages, [&](StringRef name, proto::Array &array) {
+    types[name].insert(array.data_type());
+  });
+  return types;
+}
+
+/// Stages are joined by describing one type on both sides, whatever their
+/// programs have, and Core ML casts. Following each program would part them.
+static void keepStagesJoined(const llvm::StringMap<std::set<int32_t>> &before,
+                             MutableArrayRef<Specification> stages) {
+  llvm::StringMap<std::set<int32_t>> after = elementTypesOf(stages);
+  forEachArray(stages, [&](StringRef name, proto::Array &array) {
+    if (std::set<int32_t> old = before.lookup(name);
+        old.size() == 1 && after[name].size() > 1)
+      array.set_data_type(*old.begin());
+  });
+}
+
 static int32_t reconcilePipeline(Specification &model,
                                  proto::Description &description) {
   Flow before(model.description ? ArrayRef(model.stages)
                                 : ArrayRef<Specification>());
+  llvm::StringMap<std::set<int32_t>> types = elementTypesOf(model.stages);
   int32_t version = 0;
   for (Specification &stage : model.stages) {
     int32_t stageVersion = stage.version;
@@ -347,6 +431,7 @@ static int32_t reconcilePipeline(Specification &model,
     if (stage.version != stageVersion || model.version == 0)
       version = std::max(version, stage.version);
   }
+  keepStagesJoined(types, model.stages);
   Flow after(model.stages);
   followStages(
       before.needed, after.needed, [](StringRef) { return true; },

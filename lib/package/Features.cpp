@@ -26,6 +26,14 @@ static std::optional<int32_t> arrayTypeCode(DType type) {
 
 bool isArrayElement(DType type) { return arrayTypeCode(type).has_value(); }
 
+bool allOptional(
+    const google::protobuf::RepeatedPtrField<proto::Feature> &inputs) {
+  return !inputs.empty() &&
+         llvm::all_of(inputs, [](const proto::Feature &input) {
+           return input.type().is_optional();
+         });
+}
+
 //===----------------------------------------------------------------------===//
 // Reading
 //===----------------------------------------------------------------------===//

@@ -21,6 +21,10 @@ void describeInput(mlir::Type type, const Shapes *flexible,
 void describeOutput(mlir::Type type, bool inputsChanged,
                     proto::Feature &message);
 
+/// Whether there are inputs, and none of them is required.
+bool allOptional(
+    const google::protobuf::RepeatedPtrField<proto::Feature> &inputs);
+
 /// Whether Core ML has arrays with these elements. Others are described as the
 /// nearest that it has.
 bool isArrayElement(DType type);

@@ -6,11 +6,13 @@
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "lib/model/OpenModels.h"
 #include "lib/support/Limits.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/FoldConstants.h"
 #include "passes/transforms/PinSqueezes.h"
+#include "passes/transforms/RaiseOpset.h"
 #include "passes/transforms/Rewriting.h"
 
 #include <set>
@@ -118,11 +120,14 @@ std::string nameOfCopy(StringRef function, const InputShapes &shapes,
   return name;
 }
 
-LogicalResult checkNames(ModuleOp program, const ShapeLists &lists) {
+/// `stages` are the programs of the model that holds `program`.
+LogicalResult checkNames(ModuleOp program, ArrayRef<ModuleOp> stages,
+                         const ShapeLists &lists) {
   std::set<std::string> inputs;
-  for (auto function : program.getOps<func::FuncOp>())
-    for (unsigned index : llvm::seq(function.getNumArguments()))
-      inputs.insert(inputName(function, index));
+  for (ModuleOp stage : stages)
+    for (auto function : stage.getOps<func::FuncOp>())
+      for (unsigned index : llvm::seq(function.getNumArguments()))
+        inputs.insert(inputName(function, index));
   for (const std::string &name : llvm::make_first_range(lists))
     if (!inputs.contains(name))
       return emitError(sourceLoc(program.getLoc()))
@@ -131,15 +136,83 @@ LogicalResult checkNames(ModuleOp program, const ShapeLists &lists) {
   return success();
 }
 
+/// The outputs of a pipeline's earlier stages whose shapes are fixed by now.
+InputShapes shapesFromEarlier(ModuleOp program, ArrayRef<ModuleOp> stages) {
+  InputShapes shapes;
+  for (ModuleOp stage : stages) {
+    if (stage == program)
+      break;
+    func::FuncOp function = defaultFunction(stage);
+    if (!function)
+      continue;
+    for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
+      if (auto tensor = dyn_cast<RankedTensorType>(type);
+          tensor && tensor.hasStaticShape() && tensor.getRank() > 0)
+        shapes[outputName(function, index)] = tensor.getShape();
+      else
+        shapes.erase(outputName(function, index));
+  }
+  return shapes;
+}
+
+/// A value that was computed and has no elements: an output if any is such.
+Value findEmpty(func::FuncOp function) {
+  auto isEmpty = [](Value value) {
+    auto type = dyn_cast<RankedTensorType>(value.getType());
+    return type && llvm::is_contained(type.getShape(), 0);
+  };
+  if (function.isExternal())
+    return {};
+  for (Operation &op : llvm::reverse(function.front()))
+    for (Value operand : op.getOperands())
+      if (isEmpty(operand))
+        return operand;
+  return {};
+}
+
+/// A model's default shape is often its least, which it was never run at.
+void warnIfEmpty(func::FuncOp function, const InputShapes &shapes) {
+  Value empty = findEmpty(function);
+  if (!empty || shapes.empty())
+    return;
+  SmallVector<std::string> spelled;
+  for (const auto &[name, shape] : shapes)
+    spelled.push_back(fmt::format("{}={}", name, fmt::join(shape, "x")));
+  emitWarning(sourceLoc(empty.getLoc())) << fmt::format(
+      "with {}, {} is empty; give --mil-fix-shapes the shapes that the model "
+      "will run at",
+      fmt::join(spelled, " "), describe(empty));
+}
+
 LogicalResult fixShapes(ModuleOp program, const ShapeLists &lists) {
-  if (failed(checkNames(program, lists)))
+  const Specification *model = modelHolding(program);
+  std::vector<ModuleOp> stages =
+      model ? model->programs() : std::vector{program};
+  if (failed(checkNames(program, stages, lists)))
     return failure();
+  InputShapes given = shapesFromEarlier(program, stages);
+  std::vector<std::pair<func::FuncOp, InputShapes>> fixed;
+  bool hasCopies = false;
   SymbolTable symbols(program);
   for (func::FuncOp function :
        llvm::to_vector(program.getOps<func::FuncOp>())) {
     FailureOr<std::vector<InputShapes>> variants = variantsOf(function, lists);
     if (failed(variants))
       return failure();
+    if (variants->size() > 1 && model && model->isPipeline())
+      return emitError(sourceLoc(function.getLoc()),
+                       "a pipeline calls one function of each stage; expected "
+                       "one shape for each input");
+    for (BlockArgument input : function.getArguments())
+      if (auto found = given.find(inputName(function, input.getArgNumber()));
+          found != given.end())
+        variants->front()[found->first] = found->second;
+    bool wasEmpty = findEmpty(function) != nullptr;
+    auto fix = [&](func::FuncOp copy, const InputShapes &shapes) {
+      if (!wasEmpty)
+        fixed.emplace_back(copy, shapes);
+      return setInputShapes(copy, shapes);
+    };
     std::set<InputShapes> made = {variants->front()};
     for (const InputShapes &shapes : *variants) {
       if (!made.insert(shapes).second)
@@ -147,13 +220,18 @@ LogicalResult fixShapes(ModuleOp program, const ShapeLists &lists) {
       func::FuncOp copy = function.clone();
       copy.setName(nameOfCopy(function.getName(), shapes, variants->front()));
       symbols.insert(copy);
-      if (failed(setInputShapes(copy, shapes)))
+      hasCopies = true;
+      if (failed(fix(copy, shapes)))
         return failure();
     }
-    if (failed(setInputShapes(function, variants->front())))
+    if (failed(fix(function, variants->front())))
       return failure();
   }
-  return foldConstants(program);
+  if (failed(foldConstants(program)))
+    return failure();
+  for (const auto &[function, shapes] : fixed)
+    warnIfEmpty(function, shapes);
+  return hasCopies ? requireIos18(program, "several functions") : success();
 }
 
 struct FixShapesPass : impl::FixShapesPassBase<FixShapesPass> {

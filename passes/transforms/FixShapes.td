@@ -12,7 +12,11 @@ def FixShapesPass : Pass<"mil-fix-shapes", "::mlir::ModuleOp"> {
     With several shapes, as in `mel=1x128x1000,1x128x100`, there is a function
     for each, and they share their weights. The first keeps the function's name,
     and the others add their shape to it: `main`, `main_1x128x100`. The lists of
-    several inputs go together by position.
+    several inputs go together by position. Core ML has several functions only
+    from ios18, so an earlier opset is raised.
+
+    In a pipeline, each stage also gets the shapes that earlier ones give it. A
+    shape at which a value has no elements gets a warning.
 
     ```
     func main<ios18>(tensor<fp16, [1, ?]> x) {

@@ -1,5 +1,7 @@
 //===- RaiseOpset.cpp - Moves a model to a later opset --------------------===//
 
+#include "passes/transforms/RaiseOpset.h"
+
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
 #include "dialect/Defaults.h"
@@ -268,11 +270,38 @@ bool canRepack(func::FuncOp function) {
               .wasInterrupted();
 }
 
+SmallVector<func::FuncOp> functionsBefore(ModuleOp program, Opset opset) {
+  return llvm::filter_to_vector(
+      program.getOps<func::FuncOp>(),
+      [&](func::FuncOp function) { return opsetOf(function) < opset; });
+}
+
+/// The keys of enumerated shapes depend on the version.
+void raiseTextVersion(ModuleOp program) {
+  program->setAttr(versionAttrName,
+                   StringAttr::get(program.getContext(), "1.3"));
+  for (auto function : program.getOps<func::FuncOp>())
+    if (FlexibleShapes shapes = getFlexibleShapes(function); !shapes.empty())
+      setFlexibleShapes(function, shapes);
+}
+
+/// Leaves the program as it is if that takes weights which are absent.
+LogicalResult raiseProgram(ModuleOp program, Opset to) {
+  SmallVector<func::FuncOp> functions = functionsBefore(program, to);
+  if (to == Opset::ios18 && !llvm::all_of(functions, canRepack))
+    return success();
+  for (func::FuncOp function : functions)
+    if (failed(raiseFunction(function, to)))
+      return failure();
+  if (to == Opset::ios18 && !functions.empty())
+    raiseTextVersion(program);
+  return success();
+}
+
 struct RaiseOpsetPass : impl::RaiseOpsetPassBase<RaiseOpsetPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    ModuleOp program = getOperation();
     Opset to = parseOpset(opset);
     if (to == Opset::Future) {
       emitError(UnknownLoc::get(&getContext())) << fmt::format(
@@ -280,27 +309,26 @@ struct RaiseOpsetPass : impl::RaiseOpsetPassBase<RaiseOpsetPass> {
           opset.getValue());
       return signalPassFailure();
     }
-    SmallVector<func::FuncOp> functions = llvm::filter_to_vector(
-        program.getOps<func::FuncOp>(),
-        [&](func::FuncOp function) { return opsetOf(function) < to; });
-    if (to == Opset::ios18 && !llvm::all_of(functions, canRepack))
-      return;
-    for (func::FuncOp function : functions)
-      if (failed(raiseFunction(function, to)))
-        return signalPassFailure();
-    if (to == Opset::ios18 && !functions.empty())
-      raiseTextVersion(program);
-  }
-
-  /// The keys of enumerated shapes depend on the version.
-  static void raiseTextVersion(ModuleOp program) {
-    program->setAttr(versionAttrName,
-                     StringAttr::get(program.getContext(), "1.3"));
-    for (auto function : program.getOps<func::FuncOp>())
-      if (FlexibleShapes shapes = getFlexibleShapes(function); !shapes.empty())
-        setFlexibleShapes(function, shapes);
+    if (failed(raiseProgram(getOperation(), to)))
+      signalPassFailure();
   }
 };
 
 } // namespace
+
+LogicalResult requireIos18(ModuleOp program, StringRef what) {
+  SmallVector<func::FuncOp> older = functionsBefore(program, Opset::ios18);
+  if (older.empty())
+    return success();
+  Location loc = sourceLoc(older.front().getLoc());
+  if (!llvm::all_of(older, canRepack))
+    return emitError(loc, fmt::format("Core ML needs ios18 for {}, and "
+                                      "--mil-raise-opset needs the weights",
+                                      what));
+  emitRemark(loc, fmt::format("the opset rises from {} to ios18, which Core ML "
+                              "needs for {}",
+                              nameOf(opsetOf(older.front())), what));
+  return raiseProgram(program, Opset::ios18);
+}
+
 } // namespace mil

@@ -7,6 +7,7 @@
 #include "dialect/Types.h"
 #include "lib/jit/Jit.h"
 #include "lib/package/ProgramProto.h"
+#include "lib/package/rules/Rules.h"
 #include "lib/text/Text.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -209,7 +210,13 @@ std::string checkContainer(const Program &program, const Outcome &expected,
   Program read = {second->programs().front().clone(), program.inputs};
   std::string fault =
       firstDifference(textOf(*read.module), textOf(first->programs().front()));
-  return fault.empty() ? compare(runReference(read), expected, 0) : fault;
+  // A default that is written has its operand's type, and so is rounded.
+  Program repaired = program.clone();
+  repairFaults(*repaired.module, {});
+  Outcome exact = runReference(repaired);
+  if (fault.empty())
+    fault = compare(exact, expected, toleranceFor(program));
+  return fault.empty() ? compare(runReference(read), exact, 0) : fault;
 }
 
 /// Whether an op is unknown or a weight is absent. The JIT and the reference

@@ -60,7 +60,8 @@ static bool wantsOnlyReport(const PassPipelineCLParser &pipeline) {
       passes.empty())
     return false;
   StringRef last = std::prev(passes.end())->getArgument();
-  return last.starts_with("mil-print-") || last.starts_with("mil-lint-");
+  return last.starts_with("mil-print-") || last.starts_with("mil-lint-") ||
+         last == "mil-verify-coreml";
 }
 
 static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
@@ -95,6 +96,13 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   loading.stop();
   if (!model)
     return failure();
+  if (model->programs().empty() && pipeline.hasAnyOccurrences()) {
+    std::string message =
+        "no stage of the pipeline is an ML program, so the passes did nothing";
+    if (onlyReport)
+      return reportError(message);
+    reportWarning(message);
+  }
   for (ModuleOp program : model->programs())
     if (failed(transform(program)))
       return failure();

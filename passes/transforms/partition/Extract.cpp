@@ -158,7 +158,7 @@ struct ExtractPass : impl::ExtractPassBase<ExtractPass> {
     for (func::FuncOp function : functions)
       function.erase();
     program->removeAttr(defaultFunctionAttrName);
-    return success();
+    return raiseIfInputless(program);
   }
 
   void runOnOperation() override {

@@ -14,6 +14,7 @@
 #include "passes/numerics/Probe.h"
 #include "passes/transforms/FixShapes.h"
 #include "passes/transforms/FoldConstants.h"
+#include "passes/transforms/RaiseOpset.h"
 #include "passes/transforms/Rewriting.h"
 
 using namespace mlir;
@@ -236,6 +237,13 @@ LogicalResult buildSubgraph(func::FuncOp source, const Subgraph &subgraph,
     function.setResultAttr(index, nameAttrName,
                            builder.getStringAttr(output.name));
   setFlexibleShapes(function, *flexible);
+  return success();
+}
+
+LogicalResult raiseIfInputless(ModuleOp program) {
+  for (auto function : program.getOps<func::FuncOp>())
+    if (function.getNumArguments() == 0)
+      return requireIos18(program, "a model with no input");
   return success();
 }
 

@@ -37,6 +37,10 @@ mlir::LogicalResult buildSubgraph(mlir::func::FuncOp source,
                                   const Subgraph &subgraph,
                                   mlir::ModuleOp program);
 
+/// Raises the opset of a program in which a function has been left with no
+/// input.
+mlir::LogicalResult raiseIfInputless(mlir::ModuleOp program);
+
 } // namespace mil
 
 #endif // MIL_PASSES_TRANSFORMS_PARTITION_SUBGRAPH_H
