@@ -3,6 +3,7 @@
 #include "lib/support/Limits.h"
 
 #include "lib/support/MemoryInUse.h"
+#include "lib/support/Quotas.h"
 #include "lib/support/Status.h"
 
 #include <algorithm>
@@ -10,12 +11,15 @@
 
 namespace mil {
 
-/// Past the machine's memory the system would kill us, with no message.
+/// Past the machine's memory, or our quota of it, the system would kill us with
+/// no message.
 static Limits defaultLimits() {
   Limits defaults;
   if (int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
       memory > 0)
     defaults.allocationBytes = std::min(defaults.allocationBytes, memory);
+  if (std::optional<int64_t> quota = readQuotas().memoryBytes)
+    defaults.allocationBytes = std::min(defaults.allocationBytes, *quota);
   return defaults;
 }
 
