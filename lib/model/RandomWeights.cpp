@@ -301,11 +301,14 @@ static LogicalResult replaceBlobs(ModuleOp program,
 LogicalResult fillRandomWeights(ModuleOp program, uint64_t seed) {
   MLIRContext *context = program.getContext();
   WeightStore &store = weightsOf(context);
+  auto isAbsent = [&](StringRef path) {
+    return !store.hasFile(path) || store.isLfsPointer(path);
+  };
   // Apple's compiler leaves dead copies of constants, which tell no role.
   llvm::MapVector<BlobAttr, ConstOp> absent;
   program.walk([&](ConstOp constant) {
     auto blob = dyn_cast<BlobAttr>(constant.getVal());
-    if (blob && !store.hasFile(blob.getPath().getValue()) &&
+    if (blob && isAbsent(blob.getPath().getValue()) &&
         (!absent[blob] || absent[blob]->use_empty()))
       absent[blob] = constant;
   });

@@ -25,7 +25,6 @@ public:
 
   /// A read-only view of the record at `offset`, which shares `owner`.
   absl::StatusOr<Tensor> read(uint64_t offset, DType type, Shape shape) const;
-  uint64_t size() const { return bytes.size(); }
 
 private:
   BlobReader() = default;

@@ -2,6 +2,7 @@
 
 #include "lib/weights/BlobWriter.h"
 
+#include "lib/support/Interrupt.h"
 #include "lib/support/Status.h"
 #include "lib/weights/BlobFormat.h"
 #include "lib/weights/FileAccess.h"
@@ -38,6 +39,9 @@ absl::StatusOr<uint64_t> BlobWriter::append(const Tensor &tensor) {
   if (!code)
     return invalid("a weight file cannot hold {} elements",
                    nameOf(tensor.dtype()));
+
+  if (isInterrupted())
+    return absl::CancelledError(interruptedMessage);
 
   // The gap before the record is never written, so it reads as zeros.
   uint64_t offset = alignOffset(end, blobAlignment);

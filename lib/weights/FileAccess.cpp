@@ -5,6 +5,7 @@
 #include "lib/support/Status.h"
 
 #include <cerrno>
+#include <cstdlib>
 #include <sys/mman.h>
 #include <system_error>
 #include <unistd.h>
@@ -31,6 +32,11 @@ absl::Status writeAt(int descriptor, std::string_view name, uint64_t offset,
 
 uint64_t pageSize() { return sysconf(_SC_PAGESIZE); }
 
+std::filesystem::path temporaryFolder() {
+  const char *chosen = std::getenv("TMPDIR");
+  return chosen && *chosen ? chosen : "/tmp";
+}
+
 absl::StatusOr<std::shared_ptr<Mapping>> Mapping::create(int descriptor,
                                                          std::string_view name,
                                                          uint64_t offset,
@@ -45,11 +51,16 @@ absl::StatusOr<std::shared_ptr<Mapping>> Mapping::create(int descriptor,
 
 Mapping::~Mapping() { munmap(start, size); }
 
-void Mapping::release(absl::Span<const std::byte> range) const {
+bool Mapping::contains(absl::Span<const std::byte> range) const {
   uintptr_t offset = reinterpret_cast<uintptr_t>(range.data()) -
                      reinterpret_cast<uintptr_t>(start);
-  if (offset >= size || range.size() > size - offset)
+  return offset < size && range.size() <= size - offset;
+}
+
+void Mapping::release(absl::Span<const std::byte> range) const {
+  if (!contains(range))
     return;
+  uint64_t offset = range.data() - start;
   // Pages shared with a neighbour go too; touching them reads them in again.
   uint64_t slack = offset % pageSize();
   madvise(start + offset - slack, range.size() + slack, MADV_DONTNEED);

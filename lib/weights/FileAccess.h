@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <string_view>
 
@@ -29,6 +30,9 @@ inline uint64_t alignOffset(uint64_t offset, uint64_t alignment) {
 
 uint64_t pageSize();
 
+/// `$TMPDIR`, or else `/tmp`.
+std::filesystem::path temporaryFolder();
+
 /// A read-only range of a file, which outlives the descriptor.
 class Mapping {
 public:
@@ -41,6 +45,7 @@ public:
 
   absl::Span<const std::byte> bytes() const { return {start, size}; }
 
+  bool contains(absl::Span<const std::byte> range) const;
   /// Drops the resident pages of `range`, if it lies within this mapping.
   void release(absl::Span<const std::byte> range) const;
 

@@ -3,6 +3,9 @@
 #include "lib/weights/WeightStore.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "lib/support/Fork.h"
+#include "lib/support/GitLfs.h"
+#include "lib/support/Interrupt.h"
 #include "lib/support/Status.h"
 #include "lib/weights/BlobFormat.h"
 #include "lib/weights/BlobReader.h"
@@ -32,6 +35,33 @@ static fs::path normalized(const fs::path &path) {
   return (path / "").lexically_normal().parent_path();
 }
 
+static absl::Span<const std::byte> bytesOf(const Tensor &tensor) {
+  return {tensor.bytes(), static_cast<size_t>(tensor.byteSize())};
+}
+
+namespace {
+/// A file of the model, as it was when it was mapped.
+struct WeightFile {
+  /// Whether it has been written in place, which changes the mapping too, or
+  /// takes its pages away. Another file under its name does neither.
+  bool hasChanged() const {
+    struct stat now;
+    std::error_code ignored;
+    return stat(location.c_str(), &now) == 0 && now.st_dev == info.st_dev &&
+           now.st_ino == info.st_ino &&
+           (now.st_size != info.st_size ||
+            fs::last_write_time(location, ignored) != written);
+  }
+
+  fs::path location;
+  struct stat info;
+  fs::file_time_type written;
+  /// Null if the file is empty.
+  std::shared_ptr<Mapping> mapping;
+  absl::StatusOr<BlobReader> reader;
+};
+} // namespace
+
 struct WeightStore::Impl {
   ~Impl() {
     if (scratch >= 0)
@@ -39,7 +69,8 @@ struct WeightStore::Impl {
   }
 
   absl::StatusOr<fs::path> locate(std::string_view path) const;
-  absl::StatusOr<BlobReader> open(const fs::path &file);
+  absl::StatusOr<WeightFile> open(const fs::path &file);
+  absl::StatusOr<const WeightFile *> find(std::string_view path);
   absl::StatusOr<std::shared_ptr<Mapping>>
   map(int descriptor, std::string_view name, uint64_t offset, uint64_t size);
   absl::StatusOr<Tensor> keep(const Tensor &tensor);
@@ -50,12 +81,13 @@ struct WeightStore::Impl {
   /// `@model_path`, from `boundary`.
   fs::path folder;
   /// By the path as the program spells it.
-  std::map<std::string, BlobReader, std::less<>> files;
+  std::map<std::string, WeightFile, std::less<>> files;
   std::map<std::string, Tensor, std::less<>> added;
   std::map<const std::byte *, std::shared_ptr<Mapping>, std::greater<>>
       mappings;
   int scratch = -1;
   uint64_t scratchEnd = 0;
+  uint32_t scratchGeneration = 0;
 };
 
 // The check is on the path's text. Links may lead anywhere, as they do in
@@ -83,7 +115,7 @@ WeightStore::Impl::map(int descriptor, std::string_view name, uint64_t offset,
   return mapping;
 }
 
-absl::StatusOr<BlobReader> WeightStore::Impl::open(const fs::path &file) {
+absl::StatusOr<WeightFile> WeightStore::Impl::open(const fs::path &file) {
   const std::string &name = file.native();
   struct stat info;
   bool found = !boundary.empty() && stat(name.c_str(), &info) == 0;
@@ -95,8 +127,11 @@ absl::StatusOr<BlobReader> WeightStore::Impl::open(const fs::path &file) {
   // Merely opening a pipe or a device can block or have effects.
   if (!S_ISREG(info.st_mode))
     return invalid("'{}' is not a weight file: it is not a regular file", name);
+  std::error_code ignored;
+  fs::file_time_type written = fs::last_write_time(file, ignored);
   if (info.st_size == 0)
-    return BlobReader::create(name, {}, nullptr);
+    return WeightFile{file, info, written, nullptr,
+                      BlobReader::create(name, {}, nullptr)};
 
   int descriptor = ::open(name.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0)
@@ -104,17 +139,38 @@ absl::StatusOr<BlobReader> WeightStore::Impl::open(const fs::path &file) {
   absl::Cleanup closer = [&] { close(descriptor); };
   auto mapping = map(descriptor, name, 0, info.st_size);
   MIL_RETURN_IF_ERROR(mapping.status());
-  return BlobReader::create(name, (*mapping)->bytes(), *mapping);
+  return WeightFile{file, info, written, *mapping,
+                    BlobReader::create(name, (*mapping)->bytes(), *mapping)};
+}
+
+absl::StatusOr<const WeightFile *>
+WeightStore::Impl::find(std::string_view path) {
+  auto file = files.find(path);
+  if (file == files.end()) {
+    absl::StatusOr<fs::path> location = locate(path);
+    MIL_RETURN_IF_ERROR(location.status());
+    absl::StatusOr<WeightFile> opened = open(*location);
+    MIL_RETURN_IF_ERROR(opened.status());
+    file = files.emplace(path, *std::move(opened)).first;
+  }
+  if (file->second.hasChanged())
+    return invalid("'{}' has changed since the model was loaded; load it again",
+                   file->second.location.native());
+  return &file->second;
 }
 
 absl::StatusOr<Tensor> WeightStore::Impl::keep(const Tensor &tensor) {
   if (tensor.byteSize() < smallestScratchWeight)
     return tensor.clone();
 
-  const char *temporary = std::getenv("TMPDIR");
-  std::string name = fs::path(temporary && *temporary ? temporary : "/tmp") /
-                     "mil-weights-XXXXXX";
+  std::string name = temporaryFolder() / "mil-weights-XXXXXX";
+  // A forked child would write where its parent and its siblings do. What it
+  // has mapped stays valid, as no part of the file is written twice.
+  if (scratch >= 0 && scratchGeneration != forkGeneration())
+    close(std::exchange(scratch, -1));
   if (scratch < 0) {
+    scratchEnd = 0;
+    scratchGeneration = forkGeneration();
     scratch = mkostemp(name.data(), O_CLOEXEC);
     if (scratch < 0)
       return systemError("create", name);
@@ -163,6 +219,22 @@ bool WeightStore::hasFile(std::string_view path) const {
          (!impl->boundary.empty() && (fs::exists(*file, error) || error));
 }
 
+void WeightStore::hold(std::string_view path) {
+  std::lock_guard lock(impl->mutex);
+  impl->find(path).IgnoreError();
+}
+
+bool WeightStore::isLfsPointer(std::string_view path) {
+  std::lock_guard lock(impl->mutex);
+  absl::StatusOr<const WeightFile *> file = impl->find(path);
+  if (!file.ok() || !(*file)->mapping)
+    return false;
+  absl::Span<const std::byte> bytes = (*file)->mapping->bytes();
+  return !checkNotLfsPointer(
+              {reinterpret_cast<const char *>(bytes.data()), bytes.size()})
+              .ok();
+}
+
 absl::StatusOr<Tensor> WeightStore::read(std::string_view path, uint64_t offset,
                                          DType type, Shape shape) {
   std::lock_guard lock(impl->mutex);
@@ -174,21 +246,16 @@ absl::StatusOr<Tensor> WeightStore::read(std::string_view path, uint64_t offset,
     return tensor.reshaped(std::move(shape));
   }
 
-  auto file = impl->files.find(path);
-  if (file == impl->files.end()) {
-    absl::StatusOr<fs::path> location = impl->locate(path);
-    MIL_RETURN_IF_ERROR(location.status());
-    absl::StatusOr<BlobReader> reader = impl->open(*location);
-    MIL_RETURN_IF_ERROR(reader.status());
-    file = impl->files.emplace(path, *std::move(reader)).first;
-  }
-  return file->second.read(offset, type, std::move(shape));
+  absl::StatusOr<const WeightFile *> file = impl->find(path);
+  MIL_RETURN_IF_ERROR(file.status());
+  MIL_RETURN_IF_ERROR((*file)->reader.status());
+  return (*file)->reader->read(offset, type, std::move(shape));
 }
 
 uint64_t WeightStore::sizeOf(std::string_view path) const {
   std::lock_guard lock(impl->mutex);
   auto file = impl->files.find(path);
-  return file == impl->files.end() ? 0 : file->second.size();
+  return file == impl->files.end() ? 0 : file->second.info.st_size;
 }
 
 // A new weight's path comes from its contents. Printed IR is then the same from
@@ -197,6 +264,8 @@ absl::StatusOr<BlobRef> WeightStore::add(const Tensor &tensor) {
   if (!toBlobCode(tensor.dtype()))
     return invalid("a weight file cannot hold {} elements",
                    nameOf(tensor.dtype()));
+  if (isInterrupted())
+    return absl::CancelledError(interruptedMessage);
   size_t hash = std::hash<std::string_view>()(contentsOf(tensor));
 
   std::lock_guard lock(impl->mutex);
@@ -216,12 +285,19 @@ absl::StatusOr<BlobRef> WeightStore::add(const Tensor &tensor) {
   }
 }
 
+bool WeightStore::isInFile(const Tensor &tensor) const {
+  std::lock_guard lock(impl->mutex);
+  return std::ranges::any_of(impl->files, [&](const auto &file) {
+    return file.second.mapping &&
+           file.second.mapping->contains(bytesOf(tensor));
+  });
+}
+
 void WeightStore::release(const Tensor &tensor) {
   std::lock_guard lock(impl->mutex);
   auto mapping = impl->mappings.lower_bound(tensor.bytes());
   if (mapping != impl->mappings.end())
-    mapping->second->release(
-        {tensor.bytes(), static_cast<size_t>(tensor.byteSize())});
+    mapping->second->release(bytesOf(tensor));
 }
 
 } // namespace mil

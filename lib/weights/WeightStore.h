@@ -47,7 +47,15 @@ public:
   /// leaves the boundary.
   absl::StatusOr<std::filesystem::path> locate(std::string_view path) const;
 
-  /// A read-only view, which keeps its mapping alive.
+  /// Maps a file now, so that it may then be removed or replaced. A fault in it
+  /// is left for `read` to report.
+  void hold(std::string_view path);
+
+  /// Whether Git LFS has left a pointer in place of the file.
+  bool isLfsPointer(std::string_view path);
+
+  /// A read-only view, which keeps its mapping alive. Fails if the file has
+  /// been written to since it was mapped.
   absl::StatusOr<Tensor> read(std::string_view path, uint64_t offset,
                               DType type, Shape shape);
 
@@ -57,6 +65,10 @@ public:
   /// Streams a new weight to a scratch file, which saving copies from. Equal
   /// tensors give the same record.
   absl::StatusOr<BlobRef> add(const Tensor &tensor);
+
+  /// Whether the elements lie in one of the model's files, and so would change
+  /// with it.
+  bool isInFile(const Tensor &tensor) const;
 
   /// Drops the resident pages of a tensor from `read`, which stays valid.
   /// Other tensors are left alone.
