@@ -38,8 +38,14 @@ static LogicalResult inferRecurrent(TypeInference &infer, int64_t gates,
     if (bothWays && !argumentOf(infer, param))
       return mismatch(infer, param, "it in a bidirectional layer");
   Extents state = {shapeOf(x)[1], multiplyExtents(hidden, bothWays ? 2 : 1)};
-  for (StringRef param : {"initial_h", "initial_c"})
-    MIL_CHECK(checkShape(infer, param, state));
+  for (StringRef param : {"initial_h", "initial_c"}) {
+    // An lstm, the one layer with two states, leaves spare rows unread.
+    Extents initial = state;
+    if (Value given = argumentOf(infer, param);
+        states == 2 && given && rankOf(given) == 2)
+      initial[0] = std::max(initial[0], shapeOf(given)[0]);
+    MIL_CHECK(checkShape(infer, param, initial));
+  }
 
   Value sequence = argumentOf(infer, "output_sequence");
   std::optional<bool> allSteps = sequence ? matchBool(sequence) : false;

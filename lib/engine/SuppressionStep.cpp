@@ -32,16 +32,20 @@ double intersectionOverUnion(const Box &a, const Box &b) {
   return total > 0 ? shared / total : 0;
 }
 
-/// The rows that an output has when `found` boxes are left: a described size
-/// cuts them off, or pads them with zeros.
-int64_t rowsOf(const Port &output, int64_t found) {
-  const Shapes &shapes = output.feature.shapes;
-  if (!shapes.ranges.empty()) {
-    auto [lower, upper] = shapes.ranges.front();
-    return std::max(lower, upper < 0 ? found : std::min(found, upper));
+/// The rows that both outputs have when `found` boxes are left: a size that
+/// either describes cuts them off, or pads them with zeros.
+int64_t rowsOf(llvm::ArrayRef<Port> outputs, int64_t found) {
+  int64_t rows = found;
+  for (const Port &output : outputs) {
+    const Shapes &shapes = output.feature.shapes;
+    if (!shapes.ranges.empty()) {
+      auto [lower, upper] = shapes.ranges.front();
+      rows = std::max(lower, upper < 0 ? rows : std::min(rows, upper));
+    } else if (shapes.usual.size() == 2 && shapes.usual[0] > 0) {
+      return shapes.usual[0];
+    }
   }
-  return shapes.usual.size() == 2 && shapes.usual[0] > 0 ? shapes.usual[0]
-                                                         : found;
+  return rows;
 }
 
 class SuppressionStep : public Step {
@@ -88,9 +92,9 @@ public:
         kept.push_back(box);
 
     std::vector<Tensor> outputs;
+    int64_t rows = rowsOf(results, std::ssize(kept));
     for (auto [port, source] : llvm::zip(results, values)) {
-      int64_t rows = rowsOf(port, std::ssize(kept)),
-              columns = source.shape()[1];
+      int64_t columns = source.shape()[1];
       std::optional<int64_t> count = checkedElementCount({rows, columns});
       MIL_RETURN_IF_ERROR(checkAllocation(
           port.name(), count ? byteSize(port.dtype, *count) : INT64_MAX));

@@ -7,6 +7,7 @@
 #include "dialect/ops/Geometry.h"
 #include "lib/support/Limits.h"
 
+#include "lib/support/Interrupt.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <numeric>
@@ -220,6 +221,9 @@ FailureOr<std::vector<Tensor>> define(Operation *op,
       }))
     return failure();
   std::vector<Tensor> results = definition(call).tensors;
+  // The long loops of a definition end early, and leave its results unfinished.
+  if (isInterrupted())
+    return emitOpError(op, interruptedMessage);
   if (llvm::any_of(results, [](const Tensor &result) { return !result; }))
     return failure();
   // Some ops, such as topk, have results that a program may go without.

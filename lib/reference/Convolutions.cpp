@@ -4,6 +4,7 @@
 #include "lib/reference/Arithmetic.h"
 #include "lib/reference/Product.h"
 #include "lib/reference/View.h"
+#include "lib/support/Interrupt.h"
 
 #include <array>
 
@@ -103,7 +104,8 @@ static Tensor convolve(const Call &call, Tensor weight) {
     float *channels = x.as<float>().data() + part * inputs * plane;
     float *filters =
         weight.as<float>().data() + part % groups * outputs * depth;
-    for (int64_t first = 0; first < positions; first += step) {
+    for (int64_t first = 0; first < positions && !isInterrupted();
+         first += step) {
       int64_t count = std::min(step, positions - first);
       for (int64_t row = 0; row < depth; ++row)
         readTap<Transposed>(*axes, channels + row / taps * plane,
@@ -142,7 +144,7 @@ static Results quantizedConv(const Call &call) {
 }
 
 /// `reduce(values, padded)` gives one output from the inputs in its window, and
-/// from the size of that window with its padding.
+/// from the size of the whole window.
 template <typename Reduce>
 static Tensor pool(const Call &call, Reduce reduce) {
   Tensor x = call.floats("x");
@@ -151,16 +153,16 @@ static Tensor pool(const Call &call, Reduce reduce) {
   Tensor y = axes ? call.allocate(DType::Fp32, shape) : Tensor();
   int64_t plane = volume(x.shape(), 2);
   std::vector<float> values;
-  for (int64_t i = 0, positions = y ? volume(shape, 2) : 0; i < y.size(); ++i) {
+  for (int64_t i = 0, positions = y ? volume(shape, 2) : 0;
+       i < y.size() && !isInterrupted(); ++i) {
     Point output = pointAt(*axes, &WindowAxis::output, i % positions), low,
           high;
     double padded = 1;
     for (auto [j, axis] : llvm::enumerate(*axes)) {
       int64_t begin = output[j] * axis.stride - axis.padBefore;
-      int64_t end = std::min(begin + axis.kernel, axis.input + axis.padAfter);
-      padded *= static_cast<double>(end - begin);
+      padded *= static_cast<double>(axis.kernel);
       low[j] = std::max<int64_t>(begin, 0);
-      high[j] = std::min(end, axis.input);
+      high[j] = std::min(begin + axis.kernel, axis.input);
     }
     const float *channel = x.as<float>().data() + i / positions * plane;
     values.clear();

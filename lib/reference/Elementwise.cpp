@@ -71,19 +71,15 @@ static Results logical(const Call &call) {
       [](uint8_t x, uint8_t y) { return Function()(x != 0, y != 0); });
 }
 
-/// Has the divisor's sign.
-static float modulo(float x, float y) {
-  float rest = std::fmod(x, y);
-  return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
-}
+/// Has the dividend's sign, as on a device.
+static float modulo(float x, float y) { return std::fmod(x, y); }
 static int32_t modulo(int32_t x, int32_t y) {
-  int64_t rest = y == 0 ? 0 : int64_t{x} % y;
-  return wrap(rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest);
+  return y == 0 ? 0 : wrap(int64_t{x} % y);
 }
 
 static float floorDivide(float x, float y) { return std::floor(x / y); }
 static int32_t floorDivide(int32_t x, int32_t y) {
-  return y == 0 ? 0 : wrap((int64_t{x} - modulo(x, y)) / y);
+  return y == 0 ? 0 : wrap(llvm::divideFloorSigned(int64_t{x}, int64_t{y}));
 }
 
 static float power(float x, float y) { return std::pow(x, y); }

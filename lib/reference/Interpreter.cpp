@@ -7,6 +7,7 @@
 #include "dialect/Program.h"
 #include "lib/reference/Call.h"
 #include "lib/reference/Evaluator.h"
+#include "lib/support/Interrupt.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "lib/weights/WeightStore.h"
@@ -18,8 +19,8 @@ using namespace mlir;
 namespace mil::reference {
 
 /// Constants up to this size are always kept, and larger ones while the total
-/// is within the budget, which spares small models from decoding in each trip
-/// of a loop.
+/// is within the budget and a small part of the free memory, which spares small
+/// models from decoding in each trip of a loop.
 constexpr int64_t smallConstantBytes = 4096;
 constexpr int64_t constantBudget = int64_t{64} << 20;
 
@@ -40,16 +41,28 @@ Interpreter::Interpreter(func::FuncOp function, Rounding rounding,
   function.walk([&](Block *block) { findLastUses(*block); });
 }
 
+/// Calls `found` with the last op of `block` that uses `value`. A `cond` is
+/// looked into, so that its branches can update a list in place.
+static void findLastUsers(Value value, Block &block,
+                          function_ref<void(Operation *)> found) {
+  Operation *last = nullptr;
+  for (Operation *user : value.getUsers()) {
+    user = block.findAncestorOpInBlock(*user);
+    if (user && (!last || last->isBeforeInBlock(user)))
+      last = user;
+  }
+  if (!last)
+    return;
+  found(last);
+  if (isa<CondOp>(last))
+    for (Region &branch : last->getRegions())
+      findLastUsers(value, branch.front(), found);
+}
+
 void Interpreter::findLastUses(Block &block) {
   auto note = [&](Value value) {
-    Operation *last = nullptr;
-    for (Operation *user : value.getUsers()) {
-      user = block.findAncestorOpInBlock(*user);
-      if (!last || last->isBeforeInBlock(user))
-        last = user;
-    }
-    if (last)
-      lastUses[last].push_back(value);
+    findLastUsers(value, block,
+                  [&](Operation *user) { lastUses[user].push_back(value); });
   };
   llvm::for_each(block.getArguments(), note);
   for (Operation &op : block)
@@ -81,7 +94,12 @@ FailureOr<RuntimeValue> Interpreter::readConstant(Value value) {
   if (failed(tensor))
     return failure();
   int64_t bytes = tensor->byteSize();
-  if (bytes <= smallConstantBytes || constantBytes + bytes <= constantBudget) {
+  if (bytes <= smallConstantBytes ||
+      (constantBytes + bytes <= constantBudget &&
+       fitsInMemory(4 * (constantBytes + bytes)))) {
+    // What is kept must not change with the weight file.
+    if (weightsOf(value.getContext()).isInFile(*tensor))
+      *tensor = tensor->clone();
     constants[value] = {*tensor};
     constantBytes += bytes;
   }
@@ -224,6 +242,8 @@ FailureOr<Interpreter::Values> Interpreter::runLoop(Operation *op,
       return variables;
     if (absl::Status status = checkLoopTrips(++trips); !status.ok())
       return emitOpError(op, messageOf(status));
+    if (isInterrupted())
+      return emitOpError(op, interruptedMessage);
     FailureOr<Values> next =
         runBlock(op->getRegion(1).front(), std::move(variables));
     if (failed(next))

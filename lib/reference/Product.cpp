@@ -7,6 +7,8 @@
 
 #include "lib/reference/Product.h"
 
+#include "lib/support/Interrupt.h"
+
 #include <algorithm>
 
 // Lets one binary use the vector units of whichever machine runs it.
@@ -60,7 +62,8 @@ void addProduct(Matrix<float> c, Matrix<float> a, Matrix<float> b) {
   TileRow panel[panelDepth];
   for (int64_t k = 0; k < b.rows; k += panelDepth) {
     int64_t depth = std::min(panelDepth, b.rows - k);
-    for (int64_t left = 0; left < c.columns; left += tileColumns) {
+    for (int64_t left = 0; left < c.columns && !isInterrupted();
+         left += tileColumns) {
       int64_t width = std::min(tileColumns, c.columns - left);
       if (width < tileColumns)
         std::fill_n(panel, depth, TileRow{});
@@ -75,7 +78,7 @@ void addProduct(Matrix<float> c, Matrix<float> a, Matrix<float> b) {
 }
 
 void addProduct(Matrix<int32_t> c, Matrix<int32_t> a, Matrix<int32_t> b) {
-  for (int64_t i = 0; i < c.rows; ++i)
+  for (int64_t i = 0; i < c.rows && !isInterrupted(); ++i)
     for (int64_t j = 0; j < c.columns; ++j)
       for (int64_t k = 0; k < a.columns; ++k)
         c.at(i, j) =

@@ -76,6 +76,7 @@ Layer::Layer(const Call &call, int64_t direction)
       clip(call.has("clip") ? call.number("clip") : INFINITY) {
   auto initial = [&](StringRef name) {
     return View(call.floats(name))
+        .slice(0, 0, call.tensor("x").shape()[1])
         .slice(1, direction * size, size)
         .dense()
         .clone();
@@ -154,9 +155,13 @@ static Results recurrent(const Call &call) {
   int64_t directions = direction == "bidirectional" ? 2 : 1;
   bool everyStep = call.flag("output_sequence");
   Shape state{batch, directions * size};
+  auto expectInitial = [&](StringRef name) {
+    // An lstm leaves spare rows unread.
+    int64_t rows = call.has("initial_c") ? call.tensor(name).shape()[0] : batch;
+    return call.expectShape(name, {std::max(rows, batch), state[1]});
+  };
   if (!call.expectShape("x", {steps, batch, weights.shape()[1]}) ||
-      !call.expectShape("initial_h", state) ||
-      !call.expectShape("initial_c", state) ||
+      !expectInitial("initial_h") || !expectInitial("initial_c") ||
       !call.mayAllocate(DType::Fp32,
                         {steps, batch, directions, weights.shape()[0]}))
     return {};

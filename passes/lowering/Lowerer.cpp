@@ -10,6 +10,7 @@
 
 #include "dialect/DeadOps.h"
 #include "dialect/Names.h"
+#include "lib/support/Interrupt.h"
 #include "lib/support/Limits.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -209,6 +210,8 @@ void Lowerer::lowerOp(Operation *op) {
   if (isa<ConstOp>(op) || op->hasTrait<Constexpr>())
     return;
   setSource(op);
+  if (isInterrupted())
+    return fail(interruptedMessage);
   const Rules::Rule *rule = allRules().find(op);
   if (!rule)
     return fail("this op is unknown, so it can be kept but not run");
@@ -274,6 +277,8 @@ LogicalResult Lowerer::run() {
   function.getAllResultAttrs(resultAttrs);
   for (auto [output, value, attrs] :
        llvm::zip(outputs, source.getTerminator()->getOperands(), resultAttrs)) {
+    if (!output.spareRows.is(0))
+      output = slice(output, 0, {0, output.shape[0] - output.spareRows});
     if (output.labels) {
       NamedAttrList list(attrs);
       list.set(labelsAttrName, output.labels);

@@ -94,6 +94,27 @@ def test_lists(c):
     )
 
 
+@op_test(variants=[FP32])
+def test_a_list_hides_its_room_to_grow(c):
+    """Of 2,000 trips, every other one appends."""
+    p, x = c.program, c.floats(64)
+    row, given = c.type(x), c.input(x)
+    kind = f"list<{row}, ?>"
+    empty = p.op("make_list", kind, init_length=0, elem_shape=[p.const(64)], dtype=row.dtype)
+
+    def step(i, ls):
+        def append():
+            end = p.op("list_length", "int32", ls=ls)
+            return [p.op("list_write", kind, ls=ls, index=end, value=given)]
+
+        odd = p.op("equal", "bool", x=p.op("mod", "int32", x=i, y=2), y=1)
+        return branch(p, odd, [kind], append, lambda: [ls])
+
+    (full,) = loop(p, 2000, [empty], step)
+    c.add("list_length", 1000, ls=full)
+    c.add("list_read", x, ls=full, index=999)
+
+
 @op_test(variants=[FP16])
 def test_state(c):
     p, old, other, x = c.program, c.floats(3, 19), c.floats(3, 19), c.floats(3, 19)

@@ -104,7 +104,7 @@ ARITHMETIC = {
     "maximum": np.maximum,
     "minimum": np.minimum,
     "floor_div": np.floor_divide,
-    "mod": np.mod,
+    "mod": np.fmod,
 }
 COMPARISONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
 

@@ -188,8 +188,16 @@ def test_pools(c):
         if len(kernel) < 3:
             c.add("l2_pool", np.sqrt(np.nansum(view**2, taps)), **options)
 
-    # The last window overhangs the padding, and the overhang never counts.
+    # The last window overhangs the padding, and the overhang counts as padding does.
     x = -np.arange(1.0, 7).reshape(1, 1, 6)
     options = {"kernel_sizes": [3], "strides": [2], "pad_type": "custom", "pad": [1, 1]}
     c.add("max_pool", np.array([[[-1.0, -2, -4, -6]]]), x=x, ceil_mode=True, **options)
-    c.add("avg_pool", np.array([[[-1.0, -3, -5, -3]]]), x=x, ceil_mode=True, **options)
+    c.add("avg_pool", np.array([[[-1.0, -3, -5, -2]]]), x=x, ceil_mode=True, **options)
+    options["exclude_padding_from_average"] = True
+    c.add("avg_pool", np.array([[[-1.5, -3, -5, -6]]]), x=x, ceil_mode=True, **options)
+
+    # What Core ML is reported to give in apple/coremltools#2844.
+    x = np.arange(49.0).reshape(1, 1, 7, 7)
+    reported = np.array([[[[4, 7, 4.75], [25, 28, 15.25], [21.25, 22.75, 12]]]])
+    options = {"kernel_sizes": [2, 2], "strides": [3, 3], "pad_type": "valid"}
+    c.add("avg_pool", reported, x=x, ceil_mode=True, **options)

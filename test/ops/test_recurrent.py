@@ -105,3 +105,10 @@ def test_lstm(c):
     every = np.concatenate([ahead[:, 0], back[::-1, 0]], -1)
     c.add("lstm", (every, *last), output_sequence=True, **given, **weights, **back_weights)
     c.add("lstm", (last[:1], *last), **given, **weights, **back_weights)
+
+    # Rows past the batch, which a packed sequence's initial states have, are not read.
+    spare = np.concatenate([first, c.floats(2, 3, 2 * SIZE)], 1)
+    given |= {"initial_h": spare[0], "initial_c": spare[1]}
+    c.add("lstm", (last[:1], *last), **given, **weights, **back_weights)
+    given = {"x": x, "initial_h": spare[0, :, :SIZE], "initial_c": state[1]}
+    c.add("lstm", (ahead[-1:, 0], *ahead[-1]), **given, **weights)

@@ -33,6 +33,8 @@ struct Array {
   bool rounded = false;
   /// If the elements stand for strings, the constant list that they index.
   mlir::Attribute labels;
+  /// For a list, the rows of zeros after its last element: its room to grow.
+  Scalar spareRows = 0;
 
   explicit operator bool() const { return static_cast<bool>(value); }
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }

@@ -15,7 +15,8 @@ namespace mil::lowering {
 
 static bool isState(Value value) { return isa<StateType>(value.getType()); }
 
-/// The variables of `values`, then those of the states that `op` may write.
+/// The variables of `values`, which become the results of `op`, then those of
+/// the states that it may write, and last the spare rows of the lists.
 static SmallVector<Variable> variablesOf(Lowerer &b, Operation *op,
                                          Arrays &values) {
   llvm::SetVector<Array *> variables;
@@ -28,7 +29,11 @@ static SmallVector<Variable> variablesOf(Lowerer &b, Operation *op,
         if (Array *state = b.stateOf(operand))
           variables.insert(state);
   });
-  return {variables.begin(), variables.end()};
+  SmallVector<Variable> all(variables.begin(), variables.end());
+  for (auto [value, type] : llvm::zip(values, op->getResultTypes()))
+    if (isa<ListType>(type))
+      all.push_back(&value.spareRows);
+  return all;
 }
 
 /// Gives `result` the variable of the state that all of `sources` are.
@@ -113,6 +118,7 @@ static Arrays lowerWhileLoop(Lowerer &b, WhileLoopOp op) {
         b.adopt(b.checkedCastTo(
                     value, commonShape(b, {initial, yielded(body, position)})),
                 value.type));
+    values.back().spareRows = value.spareRows;
   }
   auto argumentsOf = [&](Region &region) {
     Arrays arguments = values;

@@ -269,15 +269,14 @@ static Array lowerAvgPool(Lowerer &b, AvgPoolOp op) {
   return b.map(resultTypeOf(op), sums, [&](ArrayRef<Scalar> in) {
     Scalar count = 1;
     for (auto [position, axis] : llvm::enumerate(axes)) {
-      if (countsPadding && !*op.getCeilModeValue()) {
+      if (countsPadding) {
         count = count * axis.kernel;
         continue;
       }
       Scalar start = b.index(static_cast<int64_t>(position) + 2) * axis.stride -
                      axis.before;
-      Scalar end = min(start + axis.kernel,
-                       countsPadding ? axis.input + axis.after : axis.input);
-      count = count * max(end - (countsPadding ? start : max(start, 0)), 0);
+      Scalar end = min(start + axis.kernel, axis.input);
+      count = count * max(end - max(start, 0), 0);
     }
     return in[0] / count;
   });

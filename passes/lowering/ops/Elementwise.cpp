@@ -53,11 +53,6 @@ static Scalar floorDivide(Scalar x, Scalar y) {
   return select(roundedUp(truncatedRemainder(x, y), y), quotient - 1, quotient);
 }
 
-static Scalar modulo(Scalar x, Scalar y) {
-  Scalar remainder = truncatedRemainder(x, y);
-  return select(roundedUp(remainder, y), remainder + y, remainder);
-}
-
 static Scalar powerBySquaring(Scalar x, int64_t exponent) {
   if (exponent <= 1)
     return exponent ? x : 1;
@@ -215,7 +210,7 @@ static void addBinaryRules(Rules &rules) {
   rules.add<LogicalXorOp>(binary(operator^));
   rules.add<MaximumOp>(binary(max));
   rules.add<MinimumOp>(binary(min));
-  rules.add<ModOp>(binary(modulo));
+  rules.add<ModOp>(binary(truncatedRemainder));
   rules.add<MulOp>(binary(operator*));
   rules.add<NotEqualOp>(binary(operator!=));
   rules.add<RealDivOp>(binary(divide));

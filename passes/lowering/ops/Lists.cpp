@@ -30,15 +30,28 @@ bool Lowerer::mayGrow(Value list) {
   return growingLists[list] = grows;
 }
 
+static Scalar lengthOf(const Array &list) {
+  return list.shape[0] - list.spareRows;
+}
+
+/// A list as long as `list`, whose elements are in `rows`.
+static Array withRowsOf(const Array &list, Array rows) {
+  rows.spareRows = list.spareRows;
+  return rows;
+}
+
 /// The list with room for `length` elements of `elementShape`. An extent that
-/// its type leaves open is 0 until the first write.
+/// its type leaves open is 0 until the first write. The rows at least double
+/// when they run out, so that appending takes linear time in all.
 static Array reserve(Lowerer &b, Value operand, Scalar length,
                      ArrayRef<Scalar> elementShape) {
   Array list = b.in(operand);
   if (!b.mayGrow(operand))
-    b.require(length <= list.shape[0],
+    b.require(length <= lengthOf(list),
               "an index is beyond the end of a list whose length is fixed");
-  Scalars growth{max(length - list.shape[0], 0)};
+  length = max(length, lengthOf(list));
+  Scalar lacking = length - list.shape[0];
+  Scalars growth{select(lacking > 0, max(lacking, list.shape[0]), 0)};
   Scalar grows = growth[0] > 0;
   for (auto [extent, needed] :
        llvm::zip(list.extents().drop_front(), elementShape)) {
@@ -57,7 +70,9 @@ static Array reserve(Lowerer &b, Value operand, Scalar length,
       grows, {&list},
       [&] { list = b.pad(list, Scalars(list.rank(), 0), growth, 0); }, nullptr,
       true);
-  return b.withShape(list, shape);
+  list = b.withShape(list, shape);
+  list.spareRows = shape[0] - length;
+  return list;
 }
 
 static Array lowerMakeList(Lowerer &b, MakeListOp op) {
@@ -71,7 +86,7 @@ static Array lowerMakeList(Lowerer &b, MakeListOp op) {
 static Array lowerListRead(Lowerer &b, ListReadOp op) {
   Array list = b.in(op.getLs());
   Scalar index = b.scalar(op.getIndex());
-  b.require(inRange(index, list.shape[0]),
+  b.require(inRange(index, lengthOf(list)),
             "'index' is out of the list's range");
   return b.reshape(b.slice(list, 0, {index, 1}), list.extents().drop_front());
 }
@@ -83,14 +98,14 @@ static Array lowerListWrite(Lowerer &b, ListWriteOp op) {
   Array list = reserve(b, op.getLs(), index + 1, value.shape);
   Spans spans = Emitter::whole(list);
   spans[0] = {index, 1};
-  return b.insert(b.reshape(value, join({Scalar(1), value.shape})), list,
-                  spans);
+  Array row = b.reshape(value, join({Scalar(1), value.shape}));
+  return withRowsOf(list, b.insert(row, list, spans));
 }
 
 static Array lowerListGather(Lowerer &b, ListGatherOp op) {
   Array list = b.in(op.getLs()), indices = b.in(op.getIndices());
   b.requireAll(
-      indices, [&](Scalar index) { return inRange(index, list.shape[0]); },
+      indices, [&](Scalar index) { return inRange(index, lengthOf(list)); },
       "an index is out of the list's range");
   return gather(b, list, indices, 0);
 }
@@ -101,9 +116,8 @@ static Array lowerListScatter(Lowerer &b, ListScatterOp op) {
       indices, [](Scalar index) { return index >= 0; }, "an index is negative");
   Scalar last = b.toIndex(
       b.load(b.reduceAxes(Combiner::Max, indices, int64_t(0), false), {}));
-  return scatter(
-      b, reserve(b, op.getLs(), last + 1, values.extents().drop_front()),
-      indices, values, 0);
+  Array list = reserve(b, op.getLs(), last + 1, values.extents().drop_front());
+  return withRowsOf(list, scatter(b, list, indices, values, 0));
 }
 
 void addListRules(Rules &rules) {
@@ -113,7 +127,7 @@ void addListRules(Rules &rules) {
   rules.add(lowerListWrite);
   rules.add(lowerMakeList);
   rules.add([](Lowerer &b, ListLengthOp op) {
-    return b.fromElements({}, b.getI32Type(), b.in(op.getLs()).shape[0]);
+    return b.fromElements({}, b.getI32Type(), lengthOf(b.in(op.getLs())));
   });
 }
 

@@ -101,10 +101,10 @@ static Arrays convertResults(Lowerer &b, Operation *op, Arrays results) {
 }
 
 template <typename Op>
-static Arrays runOneWay(Lowerer &b, Op op, Value bias, ValueRange states,
+static Arrays runOneWay(Lowerer &b, Op op, Value bias, const Arrays &states,
                         Step step) {
   Layer layer{b, b.in(op.getWeightIh()), b.in(op.getWeightHh()), b.in(bias),
-              b.in(states)};
+              states};
   return convertResults(b, op,
                         runLayer(layer, b.in(op.getX()),
                                  *op.getDirectionValue() == "reverse",
@@ -113,7 +113,7 @@ static Arrays runOneWay(Lowerer &b, Op op, Value bias, ValueRange states,
 
 static Arrays lowerRnn(Lowerer &b, RnnOp op) {
   return runOneWay(
-      b, op, op.getBias(), op.getInitialH(),
+      b, op, op.getBias(), {b.in(op.getInitialH())},
       [&](Layer &layer, const Array &input) {
         Array &h = layer.states[0];
         h = layer.map({input, layer.recur(h, 0, 1)}, [&](ArrayRef<Scalar> in) {
@@ -125,7 +125,7 @@ static Arrays lowerRnn(Lowerer &b, RnnOp op) {
 static Arrays lowerGru(Lowerer &b, GruOp op) {
   enum Gate : uint8_t { Reset, New, Update };
   return runOneWay(
-      b, op, op.getInputBias(), op.getInitialH(),
+      b, op, op.getInputBias(), {b.in(op.getInitialH())},
       [&](Layer &layer, const Array &input) {
         Array &h = layer.states[0];
         Array bias = b.in(op.getBias());
@@ -189,7 +189,14 @@ static Arrays lowerLstm(Lowerer &b, LstmOp op) {
       stepLstm(op, layer, input, b.in(peephole));
     };
   };
-  SmallVector<Value> initial{op.getInitialH(), op.getInitialC()};
+  Array x = b.in(op.getX());
+  Arrays initial{b.in(op.getInitialH()), b.in(op.getInitialC())};
+  for (Array &state : initial) {
+    b.require(state.shape[0] >= x.shape[1],
+              "an initial state has fewer rows than the batch of 'x'");
+    if (!b.hasFailed())
+      state = b.slice(state, 0, {0, x.shape[1]});
+  }
   if (*op.getDirectionValue() != "bidirectional")
     return runOneWay(b, op, op.getBias(), initial, stepWith(op.getPeephole()));
 
@@ -197,13 +204,12 @@ static Arrays lowerLstm(Lowerer &b, LstmOp op) {
                 b.in(op.getBias())};
   Layer backward{b, b.in(op.getWeightIhBack()), b.in(op.getWeightHhBack()),
                  b.in(op.getBiasBack())};
-  for (const Array &state : b.in(initial)) {
+  for (const Array &state : initial) {
     b.agree(state.shape[1], 2 * forward.size(),
             "the length of an initial state and twice the hidden size");
     forward.states.push_back(forward.gate(state, 0));
     backward.states.push_back(forward.gate(state, 1));
   }
-  Array x = b.in(op.getX());
   bool everyStep = *op.getOutputSequenceValue();
   Arrays results =
       runLayer(forward, x, false, everyStep, stepWith(op.getPeephole()));

@@ -112,11 +112,11 @@ warp(Lowerer &b, Op op, Scalar height, Scalar width, ArrayRef<Access> inputs,
 }
 
 /// Reads each of the `count` fields along the last axis of `table`.
-static SmallVector<Access> fieldsOf(Lowerer &b, const Array &table,
-                                    const Subscripts &row, int64_t count) {
+static SmallVector<Access, 4> fieldsOf(Lowerer &b, const Array &table,
+                                       const Subscripts &row, int64_t count) {
   b.agree(table.extent(-1), count,
           "the last extent of an operand and the one that the op needs");
-  SmallVector<Access> fields(count, {table, row});
+  SmallVector<Access, 4> fields(count, {table, row});
   for (auto [position, field] : llvm::enumerate(fields))
     field.subscripts.push_back(
         b.getAffineConstantExpr(static_cast<int64_t>(position)));
@@ -203,10 +203,11 @@ static Array lowerCropResize(Lowerer &b, CropResizeOp op) {
 
   int64_t height = *op.getTargetHeightValue(),
           width = *op.getTargetWidthValue();
-  SmallVector<Access> inputs{{boxPositions(b, op, boxes, 0, x.shape[2], height),
-                              {b.loop(0), b.loop(3)}},
-                             {boxPositions(b, op, boxes, 1, x.shape[3], width),
-                              {b.loop(0), b.loop(4)}}};
+  SmallVector<Access, 4> inputs{
+      {boxPositions(b, op, boxes, 0, x.shape[2], height),
+       {b.loop(0), b.loop(3)}},
+      {boxPositions(b, op, boxes, 1, x.shape[3], width),
+       {b.loop(0), b.loop(4)}}};
   if (images)
     inputs.push_back({images, b.loops(1)});
   // A box that ends on the last pixel must not leave it by a rounding error.

@@ -78,7 +78,7 @@ BOXES = np.array([[2, 2, 4, 4], [3, 2, 4, 4], [20, 20, 2, 2], [40, 40, 2, 2]], f
 SCORES = np.array([[0.75, 0], [0.125, 0.5], [0.875, 0], [0.125, 0.125]])
 
 
-def detector(folder, per_class, rows):
+def detector(folder, per_class, rows, only=None):
     def body(boxes, scores):
         return mb.relu(x=scores, name="all_scores"), mb.relu(x=boxes, name="all_boxes")
 
@@ -93,8 +93,13 @@ def detector(folder, per_class, rows):
     for name, width in [("confidence", 2), ("coordinates", 4)]:
         array = stage.description.output.add(name=name).type.multiArrayType
         array.dataType = array.FLOAT32
-        array.shapeRange.sizeRanges.add(lowerBound=rows[0], upperBound=rows[1])
-        array.shapeRange.sizeRanges.add(lowerBound=width, upperBound=width)
+        if only not in (None, name):
+            continue
+        if isinstance(rows, int):
+            array.shape.extend([rows, width])
+        else:
+            array.shapeRange.sizeRanges.add(lowerBound=rows[0], upperBound=rows[1])
+            array.shapeRange.sizeRanges.add(lowerBound=width, upperBound=width)
     nms = stage.nonMaximumSuppression
     nms.pickTop.perClass = per_class
     nms.iouThreshold, nms.confidenceThreshold = 0.5, 0.25
@@ -124,3 +129,14 @@ def test_a_detector_ends_in_suppression(tmp_path, per_class, rows, threshold, ke
     for name, source in [("confidence", SCORES), ("coordinates", BOXES)]:
         with_zeros = np.pad(source, [(0, 1), (0, 0)])
         np.testing.assert_array_equal(outputs[name], with_zeros[kept])
+
+
+@pytest.mark.parametrize(
+    ("only", "rows", "kept"),
+    [("confidence", 1, 1), ("coordinates", 3, 3), ("coordinates", (0, 1), 1)],
+)
+def test_the_size_of_either_output_of_suppression_holds_for_both(tmp_path, only, rows, kept):
+    model = detector(tmp_path, False, rows, only)
+    outputs = run(model, {"boxes": BOXES, "scores": SCORES}, engine="reference")
+    assert outputs["confidence"].tolist() == [[0.875, 0], [0.75, 0], [0, 0]][:kept]
+    assert outputs["coordinates"].tolist() == [[20, 20, 2, 2], [2, 2, 4, 4], [0, 0, 0, 0]][:kept]
