@@ -9,6 +9,7 @@
 #include "lib/model/CompiledFiles.h"
 #include "lib/model/Containers.h"
 #include "lib/model/Diagnostics.h"
+#include "lib/model/Download.h"
 #include "lib/model/Gate.h"
 #include "lib/model/OpenModels.h"
 #include "lib/package/Codes.h"
@@ -137,6 +138,16 @@ FailureOr<Specification> Model::Impl::read(const fs::path &path,
       return failAt(loc, "cannot read: {}", text.getError().message());
     return read(std::move(*text), path.parent_path(), options);
   }
+  if (isZipFile(path))
+    return readZip(path, sources,
+                   options.diagnostics ? *options.diagnostics : llvm::errs(),
+                   &context,
+                   [&](const fs::path &model) { return read(model, options); });
+  absl::StatusOr<fs::path> inner = findModelIn(path);
+  if (!inner.ok())
+    return reportAt(loc, inner.status());
+  if (*inner != path)
+    return read(*inner, options);
   if (!isFolder(path) && path.extension() != ".mlmodel") {
     std::unique_ptr<llvm::MemoryBuffer> text = readFile(path, &context);
     if (!text)

@@ -5,8 +5,7 @@
 #include "lib/support/GitLfs.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Npy.h"
-
-#include <zip.h>
+#include "lib/tensor/Zip.h"
 
 #include <deque>
 
@@ -15,45 +14,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
-
 constexpr std::string_view entrySuffix = ".npy";
 
-absl::StatusOr<Archive> openArchive(const fs::path &path, int flags) {
-  // libzip would wait on a pipe, and would replace a device with its output.
-  std::error_code ignored;
-  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored))
-    return invalid("it is not a regular file");
-  int code = 0;
-  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
-  if (archive)
-    return archive;
-  if (code == ZIP_ER_NOZIP)
-    return invalid("it is not an .npz archive, or is cut short; expected what "
-                   "numpy.savez writes");
-  zip_error_t error;
-  zip_error_init_with_code(&error, code);
-  absl::Status status = invalid("{}", zip_error_strerror(&error));
-  zip_error_fini(&error);
-  return status;
-}
-
-/// Refuses sizes that the file cannot back, since memory is taken by them.
-absl::Status checkSizes(const zip_stat_t &entry, uint64_t fileSize) {
-  constexpr uint64_t bestDeflateRatio = 1032;
-  if (entry.comp_method != ZIP_CM_STORE && entry.comp_method != ZIP_CM_DEFLATE)
-    return invalid("compression method {}; expected none or deflate",
-                   entry.comp_method);
-  uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : bestDeflateRatio;
-  if (entry.comp_size > fileSize || entry.size / ratio > entry.comp_size)
-    return invalid("it claims {} bytes, which a file of {} cannot hold",
-                   entry.size, fileSize);
-  return absl::OkStatus();
+absl::StatusOr<ZipArchive> openArchive(const fs::path &path, int flags) {
+  return openZip(path, flags,
+                 "it is not an .npz archive, or is cut short; expected what "
+                 "numpy.savez writes");
 }
 
 absl::StatusOr<Tensor> readEntry(zip_t *archive, const zip_stat_t &entry,
                                  uint64_t fileSize) {
-  MIL_RETURN_IF_ERROR(checkSizes(entry, fileSize));
+  MIL_RETURN_IF_ERROR(checkZipSizes(entry, fileSize));
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!file)
@@ -81,7 +52,7 @@ absl::StatusOr<Tensor> readEntry(zip_t *archive, const zip_stat_t &entry,
 
 absl::StatusOr<TensorMap> readArchive(const fs::path &path) {
   MIL_RETURN_IF_ERROR(checkFileIsNotLfsPointer(path));
-  absl::StatusOr<Archive> archive = openArchive(path, ZIP_RDONLY);
+  absl::StatusOr<ZipArchive> archive = openArchive(path, ZIP_RDONLY);
   if (!archive.ok())
     return archive.status();
   std::error_code ignored;
@@ -137,7 +108,7 @@ absl::Status writeArchive(const fs::path &path, const TensorMap &arrays) {
   // The file that a link names is replaced, not the link.
   std::error_code error;
   fs::path target = fs::weakly_canonical(path, error);
-  absl::StatusOr<Archive> archive =
+  absl::StatusOr<ZipArchive> archive =
       openArchive(error ? path : target, ZIP_CREATE | ZIP_TRUNCATE);
   if (!archive.ok())
     return archive.status();
