@@ -22,6 +22,8 @@ add_subdirectory(fuzz)
 if(NOT MIL_FUZZ)
   file(GLOB sources ${PROJECT_SOURCE_DIR}/lib/runtime/*.cpp)
   add_executable(mil-runtime-tsan runtime/RuntimeTest.cpp ${sources}
+                 ${PROJECT_SOURCE_DIR}/lib/support/Fork.cpp
+                 ${PROJECT_SOURCE_DIR}/lib/support/Interrupt.cpp
                  ${PROJECT_SOURCE_DIR}/lib/tensor/DType.cpp
                  ${PROJECT_SOURCE_DIR}/lib/tensor/Tensor.cpp)
   target_compile_options(mil-runtime-tsan PRIVATE -fsanitize=thread -O0)

@@ -2,6 +2,7 @@
 
 #include "lib/jit/CompileKernels.h"
 
+#include "lib/support/Interrupt.h"
 #include "lib/support/Status.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -68,6 +69,9 @@ compileKernels(MutableArrayRef<codegen::Kernel> kernels,
   pool.rest();
   if (hasFailed)
     return failure();
+  if (isInterrupted())
+    return LogicalResult(
+        emitError(UnknownLoc::get(&context), interruptedMessage));
   return code;
 }
 

@@ -5,6 +5,7 @@
 #include "lib/jit/CompileKernels.h"
 #include "lib/jit/KernelCache.h"
 #include "lib/jit/KernelLinker.h"
+#include "lib/support/Quotas.h"
 #include "lib/support/Status.h"
 #include "passes/codegen/Codegen.h"
 #include "passes/codegen/plan/LoadWeights.h"
@@ -18,9 +19,12 @@ namespace mil {
 namespace {
 
 unsigned threadCount(const JitOptions &options) {
-  return options.threads
-             ? options.threads
-             : llvm::heavyweight_hardware_concurrency().compute_thread_count();
+  static const std::optional<int64_t> quota = readQuotas().cores;
+  if (options.threads)
+    return options.threads;
+  return std::min<int64_t>(
+      llvm::heavyweight_hardware_concurrency().compute_thread_count(),
+      quota.value_or(INT64_MAX));
 }
 
 class Jit : public JitExecutable {
@@ -60,6 +64,8 @@ public:
       else
         cache.add(kernel.name, object);
     }
+    if (absl::Status trimmed = cache.trim(); !trimmed.ok())
+      emitWarning(UnknownLoc::get(loc.getContext()), messageOf(trimmed));
     absl::StatusOr<LinkedKernels> linked = linkKernels(names, *objects);
     if (!linked.ok())
       return emitError(loc, messageOf(linked.status()));

@@ -9,6 +9,7 @@
 #ifndef MIL_LIB_JIT_KERNELCACHE_H
 #define MIL_LIB_JIT_KERNELCACHE_H
 
+#include "absl/status/status.h"
 #include "passes/codegen/target/Target.h"
 
 #include <filesystem>
@@ -24,10 +25,18 @@ public:
   explicit KernelCache(const codegen::Target &target);
 
   std::optional<std::string> find(std::string_view name) const;
-  void add(std::string_view name, std::string_view object) const;
+  void add(std::string_view name, std::string_view object);
+  /// Call it after the last `add`. Removes the entries of any build that were
+  /// used longest ago, until the cache is within `$MIL_CACHE_SIZE`. If that is
+  /// not a size, the default holds and the status says so.
+  absl::Status trim() const;
 
 private:
   std::filesystem::path folder;
+  uint64_t addedBytes = 0;
+  /// A hash of the names that were added.
+  uint64_t addedNames = 0;
+  bool madeFolder = false;
 };
 
 } // namespace mil

@@ -3,6 +3,7 @@
 #include "lib/runtime/Interpreter.h"
 
 #include "lib/runtime/Pages.h"
+#include "lib/support/Interrupt.h"
 
 #include <algorithm>
 #include <chrono>
@@ -107,10 +108,10 @@ std::optional<RunFailure> Interpreter::own(const PlanStep &step) {
   kernel(arguments, begin, end, scratch);
 }
 
-void Interpreter::launch(const Launch &launch) {
+bool Interpreter::launch(const Launch &launch) {
   int64_t items = registers[launch.items];
   if (items <= 0)
-    return;
+    return true;
   int64_t *next = arguments.data();
   for (auto [reg, slot, isWritten] : launch.arguments)
     *next++ = registers[reg] +
@@ -121,14 +122,23 @@ void Interpreter::launch(const Launch &launch) {
   // much.
   constexpr int64_t handOffCycles = 6000;
   int64_t cycles = registers[launch.cycles];
-  if (cycles < handOffCycles)
-    return call(kernel, arguments.data(), 0, items, scratch[0].get());
-  int64_t pieces =
-      pool.size() * std::min<int64_t>(1 + cycles / (4 * handOffCycles), 32);
+  if (cycles < handOffCycles) {
+    call(kernel, arguments.data(), 0, items, scratch[0].get());
+    return true;
+  }
+  int64_t balanced =
+      pool.size() == 1
+          ? 1
+          : pool.size() *
+                std::min<int64_t>(1 + cycles / (4 * handOffCycles), 32);
+  // An interrupt is noticed only between pieces.
+  constexpr int64_t longestPieceCycles = 200'000'000;
+  int64_t pieces = std::max(balanced, cycles / longestPieceCycles);
   pool.run(items, (items + pieces - 1) / pieces,
            [&](int64_t begin, int64_t end, unsigned thread) {
              call(kernel, arguments.data(), begin, end, scratch[thread].get());
            });
+  return !isInterrupted();
 }
 
 std::optional<RunFailure>
@@ -174,7 +184,8 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
     case Opcode::Launch: {
       const Launch &work = plan.launches[step.a];
       double start = timings ? now() : 0;
-      launch(work);
+      if (!launch(work))
+        return RunFailure{RunFailure::Interrupted};
       if (timings)
         timings->push_back(
             {&work, start, now() - start, r[work.flops], r[work.bytes]});
@@ -191,6 +202,8 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
     case Opcode::Repeat:
       if (!step.d && ++trips > maxTrips)
         return RunFailure{RunFailure::TooManyTrips, step.c};
+      if (isInterrupted())
+        return RunFailure{RunFailure::Interrupted};
       next = step.b;
       break;
     default:

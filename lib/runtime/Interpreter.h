@@ -18,9 +18,10 @@ struct RunFailure {
     TooManyTrips,
     TooLarge,
     TooLargeTogether,
-    OutOfMemory
+    OutOfMemory,
+    Interrupted
   } kind;
-  /// The plan's message for the first two kinds, and bytes for the others.
+  /// The plan's message for the first two kinds, and bytes for the next three.
   int64_t detail;
 };
 
@@ -62,7 +63,8 @@ private:
   std::optional<RunFailure> allocate(int32_t slot, int64_t bytes,
                                      int32_t output);
   std::optional<RunFailure> own(const PlanStep &step);
-  void launch(const Launch &launch);
+  /// False if it was interrupted.
+  bool launch(const Launch &launch);
   void bind(int32_t slot, Block block);
   void share(int32_t slot, Block *block);
   void release(int32_t slot);

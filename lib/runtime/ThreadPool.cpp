@@ -2,7 +2,11 @@
 
 #include "lib/runtime/ThreadPool.h"
 
+#include "lib/support/Fork.h"
+#include "lib/support/Interrupt.h"
+
 #include <algorithm>
+#include <memory>
 
 namespace mil::runtime {
 
@@ -20,11 +24,27 @@ static void relax(unsigned &turns) {
 }
 
 ThreadPool::ThreadPool(unsigned threads) : shares(std::max(threads, 1U)) {
+  startWorkers();
+}
+
+void ThreadPool::startWorkers() {
+  generation = forkGeneration();
   for (unsigned thread = 1; thread < size(); ++thread)
     workers.emplace_back([this, thread] { serve(thread); });
 }
 
+/// The parent's threads can be neither joined nor detached here, as their
+/// handles may now be other threads'.
+void ThreadPool::forgetWorkers() {
+  for (std::thread &worker : workers)
+    std::construct_at(&worker);
+  workers.clear();
+  joined = 0;
+}
+
 ThreadPool::~ThreadPool() {
+  if (generation != forkGeneration())
+    forgetWorkers();
   mode = Mode::Stopping;
   mode.notify_all();
   for (std::thread &worker : workers)
@@ -36,8 +56,14 @@ void ThreadPool::drain(unsigned thread) {
     Share &share = shares[(thread + turn) % size()];
     for (int64_t begin = 0;
          (begin = share.next.fetch_add(grain, std::memory_order_relaxed)) <
-         share.end;)
+         share.end;) {
       (*job)(begin, std::min(begin + grain, share.end), thread);
+      if (thread == 0 && isInterrupted()) {
+        for (Share &abandoned : shares)
+          abandoned.next.store(abandoned.end, std::memory_order_relaxed);
+        return;
+      }
+    }
   }
 }
 
@@ -66,8 +92,12 @@ void ThreadPool::serve(unsigned thread) {
 void ThreadPool::run(int64_t items, int64_t itemsAtATime, Job work) {
   if (items <= 0)
     return;
-  if (size() == 1 || items <= itemsAtATime)
+  if (items <= itemsAtATime)
     return work(0, items, 0);
+  if (generation != forkGeneration()) {
+    forgetWorkers();
+    startWorkers();
+  }
   job = &work;
   grain = itemsAtATime;
   for (unsigned thread = 0; thread < size(); ++thread) {

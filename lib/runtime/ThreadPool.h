@@ -2,7 +2,8 @@
 //
 // Workers spin from the first job of a call until `rest`, and sleep otherwise.
 // Each thread starts on its own share of the items, so that successive kernels
-// find their data in the same core's cache, and then helps the others.
+// find their data in the same core's cache, and then helps the others. In a
+// forked child, which has none of the workers, the pool starts new ones.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,7 +30,7 @@ public:
 
   unsigned size() const { return static_cast<unsigned>(shares.size()); }
   /// Runs items 0 up to `items`, at most `grain` at a time. One caller at a
-  /// time.
+  /// time. If the caller `isInterrupted`, items may be left undone.
   void run(int64_t items, int64_t grain, Job job);
   /// Lets the workers sleep until the next job.
   void rest();
@@ -41,11 +42,15 @@ private:
     int64_t end;
   };
 
+  void startWorkers();
+  void forgetWorkers();
   void serve(unsigned thread);
   void drain(unsigned thread);
 
   std::vector<Share> shares;
   std::vector<std::thread> workers;
+  /// The `forkGeneration` of the process that has the workers.
+  uint32_t generation = 0;
   alignas(64) std::atomic<Mode> mode = Mode::Asleep;
   /// Odd while workers may join the job.
   std::atomic<uint64_t> epoch = 0;

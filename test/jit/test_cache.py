@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support import Program, Type, run
+from support import Program, Type, run, tool
 from support.eager import softmax
 
 
@@ -109,3 +109,31 @@ def test_processes_fill_one_cache_at_once(cache):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda _: cache.run(), range(6)))
     assert cache.entries() == alone
+
+
+def test_the_entries_used_longest_ago_make_room(cache, monkeypatch):
+    own = cache.fill()
+    shutil.rmtree(cache.folder)
+    build = cache.folder / ("a" * 16)
+    kept = [build / f"map_{'1' * 24}", build / "notes.txt", cache.folder / "x" / f"map_{'2' * 24}"]
+    stale = [build / f"map_{'3' * 24}", cache.folder / ("b" * 16) / f"rows_{'4' * 24}"]
+    for file in kept + stale:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(bytes(1000))
+        os.utime(file, (2000, 0) if file == kept[0] else (1000, 1000))
+    monkeypatch.setenv("MIL_CACHE_SIZE", str(sum(map(len, own.values())) + 1500))
+    cache.run()
+    assert set(cache.entries()) == {*own, *kept}
+    assert not stale[1].parent.exists()
+
+
+def test_a_cache_smaller_than_one_model_stays_within_its_size(cache, monkeypatch):
+    monkeypatch.setenv("MIL_CACHE_SIZE", "1K")
+    for _ in range(2):
+        cache.run()
+        assert sum(map(len, cache.entries().values())) <= 1024
+
+
+def test_a_size_that_is_none_is_named(cache, monkeypatch):
+    monkeypatch.setenv("MIL_CACHE_SIZE", "big")
+    assert "MIL_CACHE_SIZE is 'big'" in tool("mil-run", cache.model, "--random-inputs").stderr

@@ -2,6 +2,7 @@
 
 #include "passes/codegen/plan/Runner.h"
 
+#include "lib/support/Interrupt.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 
@@ -22,6 +23,8 @@ Runner::Runner(CompiledFunction function, runtime::ThreadPool &pool,
 }
 
 LogicalResult Runner::report(const RunFailure &failure) const {
+  if (failure.kind == RunFailure::Interrupted)
+    return emitError(loc, interruptedMessage);
   if (failure.kind == RunFailure::Assertion) {
     const auto &[place, text] = compiled.messages[failure.detail];
     return emitError(place, text);

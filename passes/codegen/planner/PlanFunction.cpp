@@ -2,6 +2,7 @@
 
 #include "dialect/Names.h"
 #include "dialect/Types.h"
+#include "lib/support/Interrupt.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "passes/codegen/planner/Planner.h"
 #include "passes/lowering/Lowering.h"
@@ -105,9 +106,12 @@ void Planner::planOp(Operation *op) {
 }
 
 void Planner::planBlock(Block &block) {
-  for (Operation &op : block.without_terminator())
+  for (Operation &op : block.without_terminator()) {
+    if (!unit.hasFailed && isInterrupted())
+      unit.hasFailed = failed(emitError(op.getLoc(), interruptedMessage));
     if (!unit.hasFailed && !isOpTriviallyDead(&op))
       planOp(&op);
+  }
 }
 
 void Planner::bindInput(BlockArgument argument, Type declared) {
