@@ -51,7 +51,8 @@ function(mil_link_components)
   get_property(components GLOBAL PROPERTY MIL_COMPONENTS)
   add_library(mil-mlir SHARED)
   target_link_libraries(mil-mlir
-    PRIVATE ${components} protobuf::libprotobuf JPEG::JPEG PNG::PNG ${MIL_LIBZIP}
+    PRIVATE ${components} protobuf::libprotobuf JPEG::JPEG PNG::PNG
+            ${MIL_LIBEXIF} ${MIL_LIBZIP}
     PUBLIC MLIR LLVM fmt::fmt absl::flat_hash_map absl::statusor absl::strings
            Threads::Threads)
 endfunction()

@@ -12,6 +12,7 @@ find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(Threads REQUIRED)
+find_library(MIL_LIBEXIF exif REQUIRED)
 # libzip's own CMake package fails unless its command-line tools are installed.
 find_library(MIL_LIBZIP zip REQUIRED)
 

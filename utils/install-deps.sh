@@ -7,7 +7,7 @@
 source "$(dirname "$0")/common.sh"
 
 build_packages=(
-  ccache clang-22 cmake libabsl-dev libfmt-dev libgmock-dev libgtest-dev libjpeg-dev
+  ccache clang-22 cmake libabsl-dev libexif-dev libfmt-dev libgmock-dev libgtest-dev libjpeg-dev
   libmlir-22-dev libpng-dev libprotobuf-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
   mlir-22-tools ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
 )

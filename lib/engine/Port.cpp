@@ -123,7 +123,12 @@ absl::StatusOr<Tensor> Port::fromPixels(const Tensor &pixels) const {
   PixelOrder order = size[1] == 1                            ? PixelOrder::Gray
                      : feature.colorSpace == ColorSpace::Bgr ? PixelOrder::Bgr
                                                              : PixelOrder::Rgb;
-  return conform(toPlanes(resizeImage(pixels, size[2], size[3]), order));
+  // One channel of floats, such as a depth map, keeps all 16 bits.
+  bool isDeep =
+      order == PixelOrder::Gray && feature.colorSpace != ColorSpace::Gray;
+  return conform(toPlanes(
+      resizeImage(isDeep ? pixels : toEightBits(pixels), size[2], size[3]),
+      order));
 }
 
 absl::StatusOr<Tensor> Port::randomValue(uint64_t seed) const {

@@ -61,4 +61,12 @@ absl::Status checkDestinations(const Flags &flags,
   return absl::OkStatus();
 }
 
+absl::Status checkNotAnInput(const Flags &flags, const fs::path &picture) {
+  for (const auto &[name, path] : flags.inputs)
+    if (isSamePlace(picture, path))
+      return invalid("--outputs would replace '{}', which --input names too",
+                     picture.native());
+  return absl::OkStatus();
+}
+
 } // namespace mil

@@ -12,6 +12,10 @@ namespace mil {
 absl::Status checkDestinations(const Flags &flags,
                                const Engine::Models &models);
 
+/// For a picture that `--outputs` leads to: refuses one that `--input` names.
+absl::Status checkNotAnInput(const Flags &flags,
+                             const std::filesystem::path &picture);
+
 } // namespace mil
 
 #endif // MIL_TOOLS_MIL_RUN_DESTINATIONS_H

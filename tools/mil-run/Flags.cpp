@@ -75,10 +75,11 @@ cl::list<std::string>
 cl::opt<bool> randomInputs("random-inputs",
                            cl::desc("Make up the inputs that are not given"),
                            cl::cat(arrays));
-cl::opt<std::string> outputs(
-    "outputs", cl::value_desc("out.npz"),
-    cl::desc("Write the outputs and final states, in place of a summary"),
-    cl::cat(arrays));
+cl::opt<std::string>
+    outputs("outputs", cl::value_desc("out.npz"),
+            cl::desc("Write the outputs and final states, in place of a "
+                     "summary; to a .png or .jpg, the images"),
+            cl::cat(arrays));
 cl::list<std::string>
     dump("dump", cl::value_desc("pattern"), cl::CommaSeparated,
          cl::desc("Add the inner values that match to the outputs"),

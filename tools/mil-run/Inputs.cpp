@@ -78,12 +78,11 @@ absl::StatusOr<InputFiles> readInputFiles(const Flags &flags) {
   if (files.samples.empty())
     files.samples.emplace_back();
   for (const auto &[name, path] : flags.inputs) {
-    std::string extension = llvm::StringRef(path.extension().native()).lower();
-    bool isPicture = llvm::is_contained({".png", ".jpg", ".jpeg"}, extension);
-    absl::StatusOr<Tensor> value = isPicture ? readImage(path) : readNpy(path);
+    bool picture = isPicture(path);
+    absl::StatusOr<Tensor> value = picture ? readImage(path) : readNpy(path);
     if (!value.ok())
       return value.status();
-    if (isPicture)
+    if (picture)
       files.pictures[name] = *value;
     else
       for (TensorMap &arrays : files.samples)

@@ -5,9 +5,9 @@
 #include "lib/engine/report/Formatting.h"
 #include "lib/engine/report/Reports.h"
 #include "lib/support/Status.h"
-#include "lib/tensor/Npz.h"
 #include "tools/mil-run/Destinations.h"
 #include "tools/mil-run/Inputs.h"
+#include "tools/mil-run/Outputs.h"
 #include "tools/mil-run/Summary.h"
 #include "tools/mil-run/Terminal.h"
 #include "tools/mil-run/TextFile.h"
@@ -90,7 +90,7 @@ private:
         flags.benchmark ? timeCalls() : runSample(*engine, samples.front());
     MIL_RETURN_IF_ERROR(outputs.status());
     if (!flags.outputs.empty() && flags.outputs != "/dev/null")
-      MIL_RETURN_IF_ERROR(writeNpz(flags.outputs, *outputs));
+      MIL_RETURN_IF_ERROR(writeOutputs(flags, *engine, *outputs));
     if (!flags.expect.empty()) {
       Comparison comparison =
           compareOutputs(*outputs, expected, flags.tolerance);
