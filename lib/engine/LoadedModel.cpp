@@ -2,28 +2,30 @@
 
 #include "lib/engine/LoadedModel.h"
 
-#include "dialect/Constants.h"
 #include "dialect/Notices.h"
-#include "lib/weights/WeightStore.h"
+#include "lib/model/Diagnostics.h"
+#include "lib/model/Download.h"
+#include "lib/support/Interrupt.h"
+#include "lib/support/Turns.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 #include "passes/Passes.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace mil {
 
-/// The store keeps a file once it has been asked for any of it. Faults are left
-/// for whoever needs the weight.
-static void mapWeightFiles(ModuleOp program) {
-  WeightStore &store = weightsOf(program.getContext());
-  DenseSet<StringAttr> seen;
-  program.walk([&](ConstOp op) {
-    if (auto blob = dyn_cast<BlobAttr>(op.getVal());
-        blob && seen.insert(blob.getPath()).second)
-      store.read(blob.getPath().getValue(), blob.getOffset(), DType::UInt8, {0})
-          .IgnoreError();
-  });
+struct LoadedModel::Shared {
+  Turns turns;
+  std::string diagnostics;
+  llvm::raw_string_ostream stream{diagnostics};
+};
+
+std::shared_ptr<LoadedModel::Shared> LoadedModel::makeShared() {
+  return std::make_shared<Shared>();
 }
 
 /// The elements of a pipeline, between the commas that no bracket encloses.
@@ -56,6 +58,30 @@ static LogicalResult addElement(StringRef element, OpPassManager &passes,
   });
 }
 
+namespace {
+/// After an interrupt, fails the next pass, and applies no more patterns so
+/// that the current one ends soon.
+class StopOnInterrupt : public PassInstrumentation {
+public:
+  explicit StopOnInterrupt(MLIRContext *context) : context(context) {
+    context->registerActionHandler(
+        [](function_ref<void()> act, const tracing::Action &action) {
+          if (!isa<ApplyPatternAction>(action) || !isInterrupted())
+            act();
+        });
+  }
+  ~StopOnInterrupt() override { context->registerActionHandler(nullptr); }
+
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (isInterrupted())
+      signalPassFailure(pass);
+  }
+
+private:
+  MLIRContext *context;
+};
+} // namespace
+
 static LogicalResult runPasses(Model &model, StringRef pipeline) {
   MLIRContext *context = &model.context();
   DialectRegistry dialects;
@@ -75,10 +101,13 @@ static LogicalResult runPasses(Model &model, StringRef pipeline) {
       return emitError(UnknownLoc::get(context),
                        fmt::format("cannot add '{}' to the pipeline\n{}",
                                    element, complaint));
+  passes.addInstrumentation(std::make_unique<StopOnInterrupt>(context));
   bool passed = llvm::all_of(model.programs(), [&](ModuleOp program) {
     return succeeded(passes.run(program));
   });
   Notices::of(context).reports->flush();
+  if (isInterrupted())
+    return emitError(UnknownLoc::get(context), interruptedMessage);
   return success(passed);
 }
 
@@ -89,27 +118,47 @@ LoadedModel::load(const std::filesystem::path &path) {
   if (absl::Status status = loaded->drainDiagnostics(loaded->model != nullptr);
       !status.ok())
     return status;
-  llvm::for_each(loaded->model->programs(), mapWeightFiles);
+  llvm::for_each(loaded->model->programs(), holdWeightFiles);
   return loaded;
 }
 
 absl::StatusOr<std::shared_ptr<LoadedModel>>
-LoadedModel::afterPasses(StringRef pipeline) {
+LoadedModel::edited(function_ref<LogicalResult(Model &)> edit) {
   auto copy = std::make_shared<LoadedModel>();
   copy->shared = shared;
   absl::Status status = use([&](Model &original) {
     copy->model = original.clone();
-    return runPasses(*copy->model, pipeline);
+    return edit(*copy->model);
   });
   if (!status.ok())
     return status;
   return copy;
 }
 
+absl::StatusOr<std::shared_ptr<LoadedModel>>
+LoadedModel::afterPasses(StringRef pipeline) {
+  return edited([&](Model &copy) { return runPasses(copy, pipeline); });
+}
+
+absl::StatusOr<std::shared_ptr<LoadedModel>>
+LoadedModel::afterPasses(StringRef pipeline, raw_ostream &reports) {
+  return edited([&](Model &copy) {
+    llvm::SaveAndRestore redirect(Notices::of(&copy.context()).reports,
+                                  &reports);
+    ScopedDiagnosticHandler remarks(&copy.context(), [&](Diagnostic &said) {
+      if (said.getSeverity() != DiagnosticSeverity::Remark)
+        return failure();
+      printDiagnostic(said, copy.sourceMgr(), reports);
+      return success();
+    });
+    return runPasses(copy, pipeline);
+  });
+}
+
 absl::Status
 LoadedModel::use(llvm::function_ref<mlir::LogicalResult(Model &)> work) {
-  std::scoped_lock lock(shared->mutex);
-  return drainDiagnostics(succeeded(work(*model)));
+  return shared->turns.take(
+      [&] { return drainDiagnostics(succeeded(work(*model))); });
 }
 
 absl::Status LoadedModel::drainDiagnostics(bool succeeded) {

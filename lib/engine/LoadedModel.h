@@ -31,18 +31,20 @@ public:
   /// see `registerPasses`. Callers of the two models take turns.
   absl::StatusOr<std::shared_ptr<LoadedModel>>
   afterPasses(llvm::StringRef pipeline);
+  /// The same, with the passes' reports and remarks sent to `reports`.
+  absl::StatusOr<std::shared_ptr<LoadedModel>>
+  afterPasses(llvm::StringRef pipeline, llvm::raw_ostream &reports);
 
 private:
   /// Goes with the context, which copies share.
-  struct Shared {
-    std::mutex mutex;
-    std::string diagnostics;
-    llvm::raw_string_ostream stream{diagnostics};
-  };
+  struct Shared;
 
+  static std::shared_ptr<Shared> makeShared();
+  absl::StatusOr<std::shared_ptr<LoadedModel>>
+  edited(llvm::function_ref<mlir::LogicalResult(Model &)> edit);
   absl::Status drainDiagnostics(bool succeeded);
 
-  std::shared_ptr<Shared> shared = std::make_shared<Shared>();
+  std::shared_ptr<Shared> shared = makeShared();
   std::unique_ptr<Model> model;
 };
 

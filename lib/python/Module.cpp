@@ -13,8 +13,10 @@
 #include "lib/engine/report/Reports.h"
 #include "lib/model/RandomWeights.h"
 #include "lib/python/Arrays.h"
+#include "lib/python/Calls.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
+#include "lib/tensor/Image.h"
 #include "passes/Passes.h"
 #include "passes/analysis/Statistics.h"
 #include "passes/lint/Lint.h"
@@ -33,31 +35,6 @@ namespace {
 
 using ModelPointer = std::shared_ptr<LoadedModel>;
 using Strings = std::vector<std::string>;
-
-struct Error : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
-void check(const absl::Status &status) {
-  if (status.ok())
-    return;
-  std::string message = messageOf(status);
-  throw Error(llvm::json::isUTF8(message) ? message
-                                          : llvm::json::fixUTF8(message));
-}
-
-template <typename T>
-T check(absl::StatusOr<T> result) {
-  check(result.status());
-  return *std::move(result);
-}
-
-/// Runs `work` without the GIL, and raises if the status that it gives is bad.
-template <typename Work>
-auto unlocked(Work work) {
-  nb::gil_scoped_release release;
-  return check(work());
-}
 
 void useModel(LoadedModel &loaded, function_ref<LogicalResult(Model &)> work) {
   unlocked([&] { return loaded.use(work); });
@@ -102,7 +79,11 @@ void bindModel(nb::module_ &module) {
                   })
       .def("after_passes",
            [](LoadedModel &self, const std::string &pipeline) {
-             return unlocked([&] { return self.afterPasses(pipeline); });
+             std::string text;
+             llvm::raw_string_ostream reports(text);
+             ModelPointer result =
+                 unlocked([&] { return self.afterPasses(pipeline, reports); });
+             return nb::make_tuple(result, toString(text));
            })
       .def("save",
            [](LoadedModel &self, const std::filesystem::path &path) {
@@ -189,6 +170,20 @@ void bindPorts(nb::module_ &module) {
            [](const Port &self, nb::handle pixels) {
              return toArray(
                  check(self.fromPixels(toTensor(self.name(), pixels))));
+           })
+      .def("from_picture",
+           [](const Port &self, const std::filesystem::path &path) {
+             return toArray(unlocked([&] {
+               absl::StatusOr<Tensor> pixels = readImage(path);
+               return pixels.ok() ? self.fromPixels(*pixels) : pixels;
+             }));
+           })
+      .def("to_pixels",
+           [](const Port &self, nb::handle planes) {
+             bool isBgr = self.feature.colorSpace == ColorSpace::Bgr;
+             return toArray(
+                 check(toPixels(toTensor(self.name(), planes),
+                                isBgr ? PixelOrder::Bgr : PixelOrder::Rgb)));
            })
       .def("random_value", [](const Port &self, uint64_t seed) {
         return toArray(check(self.randomValue(seed)));
@@ -302,6 +297,7 @@ void bindLimits(nb::module_ &module) {
 NB_MODULE(_core, module) {
   using namespace mil::python;
   mil::registerPasses();
+  watchThreads();
   module.attr("version") = MIL_VERSION;
   nb::exception<Error>(module, "Error").attr("__module__") = "mil_mlir";
   bindModel(module);

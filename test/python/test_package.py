@@ -186,6 +186,16 @@ def test_optimize_leaves_the_old_model(tmp_path, passes):
     np.testing.assert_array_equal(saved, quantized.predict(inputs)["y"])
 
 
+def test_passes_print_only_when_asked(capfd):
+    model = mil_mlir.load(DEMO)
+    log = model.optimize("mil-palettize").log
+    assert "compressed" in log and capfd.readouterr() == ("", "")
+    model.optimize("mil-palettize", verbose=True)
+    assert capfd.readouterr().out == log
+    model.optimize("--mil-print-stats")
+    assert "softmax" in capfd.readouterr().out
+
+
 def test_a_model_outlives_its_files(tmp_path):
     weight = RNG.normal(size=(8, 8)).astype(np.float16)
     path = linear(weight).save(tmp_path / "m.mlmodelc")

@@ -1,5 +1,6 @@
 """A model's inputs and outputs, and Python's values for them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +48,18 @@ def as_array(value: object) -> NDArray[Any]:
     return array.astype(array.dtype.newbyteorder("="))
 
 
+def _from_pillow(port: _core.Port, picture: Any) -> NDArray[Any]:
+    from PIL import ImageOps
+
+    picture = ImageOps.exif_transpose(picture)
+    # Pixels of more than 8 bits would be clipped as RGB.
+    if picture.mode.startswith("I;16"):
+        return port.from_pixels(as_array(np.dstack([picture] * 3)))
+    if picture.mode in ("F", "I"):
+        return as_array(picture)[None, None]
+    return port.from_pixels(as_array(picture.convert("RGB")))
+
+
 class Interface:
     """The features of one function, which are known without compiling it."""
 
@@ -81,13 +94,21 @@ class Interface:
             )
 
     def _to_array(self, name: str, value: Any) -> NDArray[Any]:
+        port = self.input_ports.get(name)
+        if isinstance(value, os.PathLike):
+            # The engine has the message for a name that is no input.
+            return port.from_picture(value) if port else as_array(0)
         # Pillow's images are told by a method, so that Pillow need not be installed.
-        if hasattr(value, "getbands") and name in self.input_ports:
-            # Pixels of more than 8 bits would be clipped as RGB.
-            if value.mode == "F" or value.mode.startswith("I"):
-                return as_array(value)[None, None]
-            return self.input_ports[name].from_pixels(as_array(value.convert("RGB")))
+        if port and hasattr(value, "getbands"):
+            return _from_pillow(port, value)
         return as_array(value)
+
+    def to_pixels(self, name: str, planes: object) -> NDArray[np.uint8]:
+        if name not in self.outputs:
+            raise _core.Error(f"'{name}' is not an output; expected {', '.join(self.outputs)}")
+        port = next(port for port in self.ports.outputs() if _feature(port).name == name)
+        pixels = port.to_pixels(as_array(planes))
+        return pixels[..., 0] if pixels.shape[-1] == 1 else pixels
 
     def from_arrays(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """Gives a classifier's label and dictionary the types that coremltools does."""

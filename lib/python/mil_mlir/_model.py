@@ -1,10 +1,10 @@
 """A loaded model, and its state."""
 
 import enum
-import functools
 import json
 import math
 import os
+import re
 import shlex
 import tempfile
 import threading
@@ -19,6 +19,8 @@ from ._features import Feature, Interface, as_array
 
 Inputs: TypeAlias = Mapping[str, Any]
 Choice = TypeVar("Choice", bound=enum.Enum)
+
+_PRINTING_PASSES = re.compile(r"\bmil-(print|lint|verify)-")
 
 
 class MLModel(Protocol):
@@ -44,17 +46,26 @@ class State:
 class Model:
     """A model from `load`. Nothing changes it, and any number of threads may use it."""
 
-    def __init__(self, model: _core.Model, options: _core.Options, shares_memory: bool) -> None:
+    def __init__(
+        self, model: _core.Model, options: _core.Options, shares_memory: bool, log: str = ""
+    ) -> None:
+        self.log = log
+        """What the passes that made this model reported."""
         self._model = model
         self._options = options
         # Whether the engine's outputs may be its inputs, weights or states themselves.
         self._shares_memory = shares_memory
         self._engine: _core.Engine | None = None
-        self._compiling = threading.Lock()
+        self._known_interface: Interface | None = None
+        # By process: a forked child may inherit a lock that nobody will release.
+        self._compiling: dict[int, threading.Lock] = {}
 
-    @functools.cached_property
+    @property
     def _interface(self) -> Interface:
-        return Interface(self._model, self._options)
+        # `functools.cached_property` has such a lock too, in Python 3.11.
+        if self._known_interface is None:
+            self._known_interface = Interface(self._model, self._options)
+        return self._known_interface
 
     @property
     def inputs(self) -> dict[str, Feature]:
@@ -74,7 +85,7 @@ class Model:
         return self
 
     def _compiled(self) -> _core.Engine:
-        with self._compiling:
+        with self._compiling.setdefault(os.getpid(), threading.Lock()):
             if self._engine is None:
                 self._engine = _core.Engine.create(self._model, self._options)
             return self._engine
@@ -107,6 +118,10 @@ class Model:
             engine.predict(arrays, state._state if state else None, self._shares_memory)
         )
 
+    def to_pixels(self, name: str, value: ArrayLike) -> NDArray[Any]:
+        """The value of an image output as uint8 RGB or gray, for `PIL.Image.fromarray`."""
+        return self._interface.to_pixels(name, value)
+
     def random_inputs(self, seed: int = 0) -> dict[str, NDArray[Any]]:
         """The inputs that `mil-run --random-inputs` makes up."""
         interface = self._interface
@@ -116,13 +131,17 @@ class Model:
             if not interface.inputs[name].optional
         }
 
-    def optimize(self, passes: str = "mil-optimize") -> "Model":
+    def optimize(self, passes: str = "mil-optimize", *, verbose: bool = False) -> "Model":
         """A new model, on which passes have run.
 
         They are named as in `"mil-optimize,mil-palettize{bits=4}"`, or as mil-opt's flags.
+        Their reports are the new model's `log`. It is printed with `verbose`, or if a pass is
+        named whose job is to print.
         """
-        model = self._model.after_passes(_as_pipeline(passes))
-        return Model(model, self._options, self._shares_memory)
+        model, log = self._model.after_passes(_as_pipeline(passes))
+        if verbose or _PRINTING_PASSES.search(passes):
+            print(log, end="")
+        return Model(model, self._options, self._shares_memory, log)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, whole or not at all."""
@@ -224,7 +243,7 @@ def load(
     random_weights: bool = False,
     seed: int = 0,
 ) -> Model:
-    """Opens a `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, or a coremltools `MLModel`.
+    """Opens a `.mlpackage`, `.mlmodelc`, `.mil`, `.mlir` or zip, or a coremltools `MLModel`.
 
     The options are mil-run's flags. Nothing is compiled yet.
     """
