@@ -13,7 +13,6 @@ set_target_properties(mil-mlir ${tools} PROPERTIES
   INSTALL_RPATH "$ORIGIN/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
 
 target_compile_features(mil-mlir INTERFACE cxx_std_20)
-target_compile_definitions(mil-mlir INTERFACE $<INSTALL_INTERFACE:FMT_CONSTEVAL=>)
 install(TARGETS ${tools} COMPONENT Runtime)
 install(TARGETS mil-mlir EXPORT mil-mlir
         LIBRARY COMPONENT Runtime
@@ -26,10 +25,14 @@ foreach(root ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
           REGEX "/(CMakeFiles|lib/python)$" EXCLUDE)
 endforeach()
 
+include(MovedHeaders)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/forwarding/
+        DESTINATION ${headers} COMPONENT Development)
+
 configure_package_config_file(cmake/PackageConfig.cmake.in mil-mlir-config.cmake
                               INSTALL_DESTINATION ${package})
 write_basic_package_version_file(mil-mlir-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(EXPORT mil-mlir FILE mil-mlir-targets.cmake NAMESPACE mil::
         DESTINATION ${package} COMPONENT Development)
 install(FILES ${PROJECT_BINARY_DIR}/mil-mlir-config.cmake

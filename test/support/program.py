@@ -108,6 +108,16 @@ class Program:
         like = self._record(name, array)
         return self._declare(name, like if shape is None else Type(like.dtype, shape))
 
+    def set_ranges(self, **ranges: Sequence[Sequence[int]]) -> None:
+        """Gives inputs the bounds of each axis. Their default shapes are the least."""
+        least = ", ".join(f'{{"{n}", {[low for low, _ in axes]}}}' for n, axes in ranges.items())
+        bounds = ", ".join(f'{{"{n}", {list(map(list, axes))}}}' for n, axes in ranges.items())
+        self.function_attributes = (
+            "FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, "
+            "tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
+            f'((("DefaultShapes", {{{least}}}), ("RangeDims", {{{bounds}}})))'
+        )
+
     def state(self, name: str, array: object) -> Value:
         return self._declare(name, f"state<{self._record(name, array)}>")
 

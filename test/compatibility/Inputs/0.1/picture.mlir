@@ -1,0 +1,7 @@
+module attributes {mil.container = {description = "\0A\0D\0A\01x\1A\08\22\06\08\02\10\02\18\14R\11\0A\01y\1A\0C*\0A\0A\04\01\03\02\02\10\A0\80\04\A2\06\19\1A\17The compatibility tests", format = 1 : i32, package_files = {Manifest.json = "{\0A  \22fileFormatVersion\22: \221.0.0\22,\0A  \22itemInfoEntries\22: {\0A    \226D696C2D-6D6C-4972-8000-000000000001\22: {\0A      \22author\22: \22com.apple.CoreML\22,\0A      \22description\22: \22CoreML Model Specification\22,\0A      \22name\22: \22model.mlmodel\22,\0A      \22path\22: \22com.apple.CoreML/model.mlmodel\22\0A    },\0A    \226D696C2D-6D6C-4972-8000-000000000002\22: {\0A      \22author\22: \22com.apple.CoreML\22,\0A      \22description\22: \22CoreML Model Weights\22,\0A      \22name\22: \22weights\22,\0A      \22path\22: \22com.apple.CoreML/weights\22\0A    }\0A  },\0A  \22rootModelIdentifier\22: \226D696C2D-6D6C-4972-8000-000000000001\22\0A}\0A"}, specification = 7 : i32}, mil.version = "1.0"} {
+  func.func @main(%arg0: tensor<1x3x2x2xf32> {mil.name = "x"} loc(fused<[["x"]]>["picture.mlpackage":0:0])) -> (tensor<1x3x2x2xf32> {mil.name = "y"}) attributes {mil.opset = "ios16"} {
+    %0 = mil.const dense<2.000000e+00> : tensor<f32> loc(fused<unit>["picture.mlpackage":0:0])
+    %1 = mil.mul(x = %arg0, y = %0) : (tensor<1x3x2x2xf32>, tensor<f32>) -> tensor<1x3x2x2xf32> loc(fused<[["y"]]>["picture.mlpackage":0:0])
+    return %1 : tensor<1x3x2x2xf32> loc("picture.mlpackage":0:0)
+  } loc("picture.mlpackage":0:0)
+} loc("picture.mlpackage":0:0)
