@@ -8,10 +8,11 @@
 namespace mil::lint {
 
 // Placement.cpp
-Check checkFp32, checkDynamic, checkRank, checkExtent, checkWeights,
-    checkNoPath, checkGated, checkKernel, checkDynamicConv, checkArgmax,
-    checkLinearRank, checkPad, checkState, checkManyAttentions, checkEpsilon,
-    checkConcat, checkGelu, checkDilation, checkFusedAttention, checkTopk;
+Check checkFp32, checkDynamic, checkCache, checkRank, checkExtent, checkWide,
+    checkWeights, checkNoPath, checkGated, checkKernel, checkDynamicConv,
+    checkArgmax, checkLinearRank, checkPad, checkState, checkManyAttentions,
+    checkEpsilon, checkConcat, checkGelu, checkDilation, checkFusedAttention,
+    checkTopk;
 
 // Results.cpp
 Check checkMaskInfinity, checkAttentionMask, checkSoftplus, checkLogSumExp,
@@ -22,6 +23,10 @@ Check checkLastAxis, checkLayout, checkCopy, checkHeads, checkConv8x8,
     checkTile, checkStride, checkBlocks, checkScaledPalette;
 
 constexpr int64_t longestArgmax = 2048;
+
+inline int64_t longestSide(Chip chip) {
+  return chip.generation >= 4 ? 65536 : 16384;
+}
 
 inline int64_t widestKernel(Chip chip) {
   return chip.generation == 1 ? 13 : 16;

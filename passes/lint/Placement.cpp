@@ -6,6 +6,7 @@
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "dialect/ops/Geometry.h"
+#include "passes/analysis/MovingCache.h"
 #include "passes/analysis/Weights.h"
 #include "passes/lint/Checks.h"
 
@@ -32,19 +33,34 @@ void checkFp32(Operation *op, Inspection &in) {
 }
 
 void checkDynamic(Operation *op, Inspection &in) {
-  if (auto reshape = dyn_cast<ReshapeOp>(op);
-      reshape && !isConstant(reshape.getShape()))
-    in.report(op, "its shape is computed");
   auto function = dyn_cast<func::FuncOp>(op);
   if (!function || function.isExternal())
     return;
+  // With its shapes fixed, such a model could not generate.
+  bool mayBeFixed = !findMovingCache(function);
+  function.walk([&](ReshapeOp reshape) {
+    if (!isConstant(reshape.getShape()))
+      in.report(reshape, "its shape is computed").mayBeFixed = mayBeFixed;
+  });
   FlexibleShapes flexible = getFlexibleShapes(function);
   for (BlockArgument input : function.getArguments())
     if (auto type = dyn_cast<RankedTensorType>(input.getType());
         type && !type.hasStaticShape() &&
-        flexible[inputName(function, input.getArgNumber())].enumerated.empty())
-      in.report(op, "{} is not enumerated", spellShape(type.getShape())).value =
-          input;
+        flexible[inputName(function, input.getArgNumber())]
+            .enumerated.empty()) {
+      Hit &hit =
+          in.report(op, "{} is not enumerated", spellShape(type.getShape()));
+      hit.value = input;
+      hit.mayBeFixed = mayBeFixed;
+    }
+}
+
+void checkCache(Operation *op, Inspection &in) {
+  auto function = dyn_cast<func::FuncOp>(op);
+  if (std::optional<MovingCache> cache =
+          function ? findMovingCache(function) : std::nullopt)
+    in.report(cache->write, "its position follows from the length of '{}'",
+              inputName(function, cache->total.front().input));
 }
 
 void checkRank(Operation *op, Inspection &in) {
@@ -55,15 +71,26 @@ void checkRank(Operation *op, Inspection &in) {
 
 void checkExtent(Operation *op, Inspection &in) {
   constexpr int64_t mostChannels = 65536;
-  int64_t longestSide = in.chip.generation >= 4 ? 65536 : 16384;
   for (Value value : activationsOf(op)) {
     ArrayRef<int64_t> shape = shapeOf(value);
     int64_t channels = channelAxis(rankOf(value));
     if ((channels >= 0 && shape[channels] > mostChannels) ||
         llvm::any_of(shape.take_back(2),
-                     [&](int64_t side) { return side > longestSide; }))
+                     [&](int64_t side) { return side > longestSide(in.chip); }))
       return void(in.report(op, "{}", spellShape(shape)));
   }
+}
+
+void checkWide(Operation *op, Inspection &in) {
+  if (!isa<LinearOp, MatmulOp, ConvOp>(op) || !isConstant(op->getOperand(1)))
+    return;
+  auto conv = dyn_cast<ConvOp>(op);
+  if (conv ? conv.getGroupsValue() != 1 : rankOf(op->getOperand(1)) != 2)
+    return;
+  ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
+  if (int64_t outputs = conv ? shape[1] : shape.back();
+      outputs > longestSide(in.chip))
+    in.report(op, "{} outputs", outputs);
 }
 
 void checkWeights(Operation *op, Inspection &in) {

@@ -2,6 +2,7 @@
 
 #include "passes/transforms/FixShapes.h"
 
+#include "dialect/Constants.h"
 #include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
@@ -10,6 +11,7 @@
 #include "lib/support/Limits.h"
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Pass/Pass.h"
+#include "passes/analysis/MovingCache.h"
 #include "passes/transforms/FoldConstants.h"
 #include "passes/transforms/PinSqueezes.h"
 #include "passes/transforms/RaiseOpset.h"
@@ -184,6 +186,26 @@ void warnIfEmpty(func::FuncOp function, const InputShapes &shapes) {
       fmt::join(spelled, " "), describe(empty));
 }
 
+/// The updates of states whose position is not yet a constant.
+SmallVector<Operation *> movingWrites(func::FuncOp function) {
+  SmallVector<Operation *> writes;
+  for (Operation &op : function.getOps())
+    if (Value position = stateWritePosition(&op);
+        position && !isConstant(position))
+      writes.push_back(&op);
+  return writes;
+}
+
+void warnIfFrozen(ArrayRef<Operation *> writes) {
+  const auto *frozen = llvm::find_if(
+      writes, [](Operation *op) { return isConstant(stateWritePosition(op)); });
+  if (frozen != writes.end())
+    emitWarning(sourceLoc((*frozen)->getLoc())) << fmt::format(
+        "{} now writes its state at the same position in every call, so the "
+        "model cannot generate; --mil-static-cache keeps the position free",
+        describe(*frozen));
+}
+
 LogicalResult fixShapes(ModuleOp program, const ShapeLists &lists) {
   const Specification *model = modelHolding(program);
   std::vector<ModuleOp> stages =
@@ -227,8 +249,12 @@ LogicalResult fixShapes(ModuleOp program, const ShapeLists &lists) {
     if (failed(fix(function, variants->front())))
       return failure();
   }
+  SmallVector<Operation *> writes;
+  for (auto function : program.getOps<func::FuncOp>())
+    llvm::append_range(writes, movingWrites(function));
   if (failed(foldConstants(program)))
     return failure();
+  warnIfFrozen(writes);
   for (const auto &[function, shapes] : fixed)
     warnIfEmpty(function, shapes);
   return hasCopies ? requireIos18(program, "several functions") : success();

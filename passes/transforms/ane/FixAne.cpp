@@ -105,6 +105,7 @@ LogicalResult Fixer::run() {
                         {"epsilon", spellEpsilon},
                         {"lut-scale", scaleAfterProduct},
                         {"linear-rank", flattenLinear},
+                        {"wide", cutProduct},
                         {"kernel", splitKernel},
                         {"dyn-conv", splitBatch},
                         {"conv-8x8", squareRows}})))

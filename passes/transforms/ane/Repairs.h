@@ -21,6 +21,9 @@ Repair replaceWithoutPath, splitArgmax, padByConcat, spellEpsilon;
 Repair splitKernel, splitBatch, flattenLinear, scaleAfterProduct,
     scaleAroundProduct;
 
+// CutProducts.cpp
+Repair cutProduct;
+
 // RepairShapes.cpp
 Repair lowerRank, squareRows, sliceAlongHeight;
 
