@@ -3,6 +3,7 @@
 #include "lib/engine/Engine.h"
 
 #include "lib/engine/InnerValues.h"
+#include "lib/engine/SharedStates.h"
 #include "lib/engine/Step.h"
 #include "lib/support/Status.h"
 
@@ -23,12 +24,12 @@ void copyElements(const Tensor &from, const Tensor &to) {
 }
 
 absl::StatusOr<Tensor> stateFor(const Port &port, const TensorMap &states) {
-  auto found = states.find(port.name());
-  if (found == states.end() || found->second.dtype() != port.dtype ||
-      found->second.shape() != port.usualShape())
+  Tensor found = findState(port, states);
+  if (!found || found.dtype() != port.dtype ||
+      found.shape() != port.usualShape())
     return invalid("the state is another model's: it has no '{}' of {}",
                    port.name(), port.typeName());
-  return found->second;
+  return found;
 }
 
 absl::StatusOr<Tensor> inputFor(const Port &port, const TensorMap &values) {
@@ -124,6 +125,7 @@ Engine::create(const Models &models, const EngineOptions &options) {
   std::unique_ptr<Engine> engine(new Engine);
   for (const std::shared_ptr<LoadedModel> &model : models)
     MIL_RETURN_IF_ERROR(engine->addModel(model, options));
+  joinShares(engine->statePorts);
   MIL_RETURN_IF_ERROR(checkDumped(options.dump, engine->steps));
   return engine;
 }

@@ -84,7 +84,8 @@ def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(tmp_path, out, kille
     seen = []
     for step in range(1, 10):
         translate(old, target)
-        assert not list(out.glob(".*")), "a save clears what a killed one left"
+        left = {file.name for file in out.iterdir()} - {target.name, f"{target.name}.weights.bin"}
+        assert not left, "a save clears what a killed one left"
         environment = {"LD_PRELOAD": str(killer), "KILL_AT_RENAME": str(step)}
         done = subprocess.run([TRANSLATE, new, "-o", target], env=environment, check=False)
         seen.append(value_in(target))

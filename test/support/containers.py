@@ -83,3 +83,47 @@ def compiled_description(model: Path) -> tuple[int, Any, bytes]:
     version, size = struct.unpack_from("<I28xQ", data, at)
     description = messages().ModelDescription.FromString(data[at + 40 : at + 40 + size])
     return version, description, data[at + 40 + size :]
+
+
+def loader_faults(package: Path) -> list[str]:
+    """Why coremltools refuses a package, or else the defaults that it had to supply."""
+    from coremltools.converters.mil.frontend.milproto.load import load
+
+    spec = read_spec(package)
+    try:
+        program = load(spec, spec.specificationVersion, str(package / WEIGHTS_ITEM))
+        program._check_invalid_const_tensor_input()
+    except Exception as error:  # It raises many kinds.
+        return [repr(error)]
+    faults = []
+    for name, function in spec.mlProgram.functions.items():
+        loaded = {op.outputs[0].name: op for op in program.functions[name].operations}
+        for op in function.block_specializations[function.opset].operations:
+            made = loaded.get(op.outputs[0].name) if op.outputs else None
+            if made and made.op_type == op.type:
+                missing = set(made.inputs) - {*op.inputs, *op.attributes}
+                faults += [f"{op.type} lacks {param}" for param in missing if param[0] != "_"]
+    return faults
+
+
+def flexible(**inputs: Any) -> str:
+    """A function attribute. Each input is its default shape and its ranges, as pairs, or is a list
+    of enumerated shapes, of which the first is the default."""
+
+    def entries(values: dict[str, Any]) -> str:
+        return "{" + ", ".join(f'{{"{name}", {value}}}' for name, value in values.items()) + "}"
+
+    shapes = "dict<string, tensor<int32, [?]>>"
+    first = next(iter(inputs.values()))
+    if isinstance(first, tuple):
+        title, kind = "RangeDims", "list<tensor<int32, [2]>, ?>"
+        listed = {name: ranges for name, (_, ranges) in inputs.items()}
+    else:
+        title, kind = "EnumeratedShapes", shapes
+        listed = {str(i): entries({n: s[i] for n, s in inputs.items()}) for i in range(len(first))}
+    defaults = entries({name: value[0] for name, value in inputs.items()})
+    return (
+        f"FlexibleShapeInformation = tuple<tuple<string, {shapes}>, "
+        f"tuple<string, dict<string, {kind}>>>"
+        f'((("DefaultShapes", {defaults}), ("{title}", {entries(listed)})))'
+    )

@@ -21,6 +21,10 @@ static cl::opt<uint64_t> maxBytes(
     "split-max-bytes",
     cl::desc("Save the fewest parts whose weights take at most N bytes each"),
     cl::value_desc("N"), cl::cat(toolCategory()));
+static cl::opt<bool> shareStates(
+    "split-states",
+    cl::desc("Let each part declare only its own layers' share of a cache"),
+    cl::cat(toolCategory()));
 
 bool wantsParts() {
   return partCount.getNumOccurrences() || maxBytes.getNumOccurrences();
@@ -28,7 +32,10 @@ bool wantsParts() {
 
 LogicalResult checkSplitFlags(StringRef output) {
   if (!wantsParts())
-    return success();
+    return shareStates
+               ? reportError(
+                     "--split-states needs --split-parts or --split-max-bytes")
+               : success();
   if (partCount.getNumOccurrences() && maxBytes.getNumOccurrences())
     return reportError(
         "found --split-parts and --split-max-bytes; expected one of them");
@@ -52,7 +59,8 @@ LogicalResult saveParts(Model &model, StringRef output) {
   if (model.isPipeline())
     return reportError("cannot split a pipeline; its stages are models that "
                        "can be split one by one");
-  auto parts = splitProgram(model.programs().front(), {partCount, maxBytes});
+  auto parts = splitProgram(model.programs().front(),
+                            {partCount, maxBytes, shareStates});
   if (failed(parts))
     return failure();
   std::vector<ModuleOp> programs;

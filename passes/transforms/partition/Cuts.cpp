@@ -10,13 +10,11 @@
 #include "passes/transforms/partition/Cuts.h"
 
 #include "dialect/Names.h"
-#include "dialect/Types.h"
-#include "mlir/IR/Iterators.h"
 #include "passes/analysis/Weights.h"
-#include "passes/transforms/partition/Subgraph.h"
+#include "passes/transforms/partition/Crossings.h"
 
 #include <cmath>
-#include <numeric>
+#include <deque>
 
 using namespace mlir;
 
@@ -41,93 +39,63 @@ struct Read {
 struct Line {
   FunctionCuts cuts;
   std::vector<Read> reads;
-  /// For each place between ops, the bytes that are computed before it and used
-  /// after it. Inputs go straight to the part that needs them.
+  /// The cost of each place between ops as a cut.
   std::vector<double> crossing;
 };
 
-double crossingBytes(Value value) {
-  // Flexible extents are usually sequences.
-  constexpr double unknownExtent = 256;
-  double bytes = bitWidth(*toDType(value.getType())) / 8.0;
-  for (int64_t extent : shapeOf(value))
-    bytes *= ShapedType::isDynamic(extent) ? unknownExtent
-                                           : static_cast<double>(extent);
-  return bytes;
-}
-
-/// What constant parameters are computed from, as a transposed palette is. As
-/// an input of a later part it would be no constant.
-DenseSet<Value> findConstantSources(ArrayRef<Operation *> ops) {
-  DenseSet<Value> sources;
-  for (Operation *outer : llvm::reverse(ops))
-    outer->walk<WalkOrder::PostOrder, ReverseIterator>([&](MILOp op) {
-      bool isSource = llvm::any_of(op->getResults(), [&](Value result) {
-        return sources.contains(result);
-      });
-      for (OpOperand &operand : op->getOpOperands())
-        if (isSource || getParam(operand).constant)
-          sources.insert(operand.get());
-    });
-  return sources;
-}
-
-std::vector<double> measureCrossings(ArrayRef<Operation *> ops) {
-  DenseSet<Value> constantSources = findConstantSources(ops);
-  DenseMap<Value, size_t> lastUse;
-  for (auto [index, op] : llvm::enumerate(ops))
-    for (Value value : valuesUsedBy(op))
-      lastUse[value] = index;
-  std::vector<double> crossing(ops.size() + 1);
-  std::vector<int> barred(ops.size() + 1);
-  for (auto [index, op] : llvm::enumerate(ops)) {
-    for (Value result : op->getResults()) {
-      size_t end = lastUse.lookup_or(result, index) + 1;
-      if (canCrossModels(result) && !constantSources.contains(result)) {
-        crossing[index + 1] += crossingBytes(result);
-        crossing[end] -= crossingBytes(result);
-      } else {
-        ++barred[index + 1];
-        --barred[end];
-      }
-    }
+/// Finds a function's cuts for places that only ever rise.
+class CutFinder {
+public:
+  explicit CutFinder(const Line &line)
+      : line(line), reads(line.reads),
+        firstOpFrom(reads.size() + 1, line.cuts.ops.size()) {
+    std::ranges::sort(reads, {}, &Read::place);
+    for (size_t index : llvm::reverse(llvm::seq(reads.size())))
+      firstOpFrom[index] = std::min(firstOpFrom[index + 1], reads[index].op);
   }
-  std::partial_sum(crossing.begin(), crossing.end(), crossing.begin());
-  std::partial_sum(barred.begin(), barred.end(), barred.begin());
-  for (auto [bytes, count] : llvm::zip(crossing, barred))
-    if (count)
-      bytes = INFINITY;
-  return crossing;
-}
 
-/// The reads whose uses all come before the state's next write. Repeating one
-/// in a later part costs nothing, whereas passing on a whole cache does.
-DenseSet<Operation *> findRepeatableReads(func::FuncOp function) {
-  DenseSet<Operation *> reads;
-  DenseMap<Value, unsigned> writeCounts;
-  DenseMap<Operation *, unsigned> writesBefore;
-  for (Operation &op : function.getOps()) {
-    for (Value value : valuesUsedBy(&op))
-      if (auto read = value.getDefiningOp<ReadStateOp>())
-        if (isa<func::ReturnOp>(op) ||
-            writeCounts[read.getInput()] != writesBefore[read])
-          reads.erase(read);
-    if (auto read = dyn_cast<ReadStateOp>(op); read && !read->use_empty()) {
-      reads.insert(read);
-      writesBefore[read] = writeCounts[read.getInput()];
-    }
-    for (Value state : statesWrittenBy(&op))
-      ++writeCounts[state];
+  /// The cheapest cut that has the function's reads up to `place` before it and
+  /// the others after it, with the cost. Where there is none, the first cut
+  /// after the former.
+  std::pair<size_t, double> near(double place) {
+    size_t before = next;
+    for (; next < reads.size() && reads[next].place <= place; ++next)
+      first = std::max(first, reads[next].op + 1);
+    if (!found || next != before)
+      found = between(first, firstOpFrom[next]);
+    return *found;
   }
-  return reads;
-}
+
+private:
+  std::pair<size_t, double> between(size_t from, size_t last) const {
+    if (from > last)
+      return {from,
+              from == last + 1 ? INFINITY : line.crossing[from] + mismatchCost};
+    // Of equal cuts the last, which keeps a product with the ops that finish
+    // it.
+    size_t best = from;
+    for (size_t cut = from; cut <= last; ++cut)
+      if (line.crossing[cut] <= line.crossing[best])
+        best = cut;
+    return {best, line.crossing[best]};
+  }
+
+  const Line &line;
+  /// By place.
+  std::vector<Read> reads;
+  /// The first op with one of the reads from each on.
+  std::vector<size_t> firstOpFrom;
+  size_t next = 0, first = 0;
+  std::optional<std::pair<size_t, double>> found;
+};
 
 class Planner {
 public:
-  explicit Planner(ModuleOp program) {
+  /// A `choosy` one makes no unwanted cut.
+  Planner(ModuleOp program, const Caches &caches, bool choosy) {
     for (auto function : program.getOps<func::FuncOp>())
       if (!function.isExternal())
-        lines.push_back(scan(function));
+        lines.push_back(scan(function, Crossings(function, caches), choosy));
     placeReads();
     for (const Line &line : lines)
       llvm::append_range(reads, line.reads);
@@ -143,55 +111,50 @@ public:
   /// The gaps that bound the cheapest `parts` parts with weights from `low` to
   /// `high` bytes; empty if there are none.
   std::vector<size_t> search(size_t parts, double low, double high) const {
-    struct Choice {
-      double cost = INFINITY;
-      size_t previous = 0;
-    };
-    std::vector best(gaps.size(), std::vector<Choice>(parts + 1));
-    best[0][0].cost = 0;
-    for (size_t from : llvm::seq(gaps.size())) {
-      if (llvm::all_of(best[from],
-                       [](Choice choice) { return std::isinf(choice.cost); }))
-        continue;
-      forEachPart(from, high, [&](size_t to, double bytes) {
-        // Less than a byte, so that balance only breaks ties.
-        double cost =
-            gaps[to].cost +
-            std::pow(bytes / static_cast<double>(totalBytes() + 1), 2);
-        for (size_t count = 1; bytes >= low && count <= parts; ++count)
-          if (double total = best[from][count - 1].cost + cost;
-              total < best[to][count].cost)
-            best[to][count] = {total, from};
-      });
+    std::vector<size_t> tooLight =
+        reach([&](double bytes) { return bytes < low; });
+    std::vector<size_t> farthest =
+        reach([&](double bytes) { return bytes <= high; });
+    // For each number of parts, the gaps at which the last of them can end.
+    std::vector<std::vector<Choice>> ends = {{Choice{}}};
+    for (size_t count = 1; count <= parts; ++count) {
+      double ideal = static_cast<double>(count) / static_cast<double>(parts);
+      ends.push_back(addPart(ends.back(), tooLight, farthest, ideal));
+      if (ends.back().empty())
+        return {};
     }
-    if (std::isinf(best.back().back().cost))
+    if (ends.back().back().gap != gaps.size() - 1)
       return {};
-    std::vector<size_t> bounds(parts + 1, gaps.size() - 1);
-    for (size_t count = parts; count > 0; --count)
-      bounds[count - 1] = best[bounds[count]][count].previous;
+    std::vector<size_t> bounds(parts + 1);
+    size_t chosen = ends.back().size() - 1;
+    for (size_t count = parts; count > 0; --count) {
+      bounds[count] = ends[count][chosen].gap;
+      chosen = ends[count][chosen].previous;
+    }
     return bounds;
   }
 
   /// The fewest parts of at most `high` bytes, or 0 if one cannot be that
   /// small.
   size_t fewestParts(double high) const {
+    std::vector<size_t> farthest =
+        reach([&](double bytes) { return bytes <= high; });
     size_t parts = 0;
-    for (size_t from = 0, to = 0; from + 1 < gaps.size(); from = to, ++parts) {
-      forEachPart(from, high, [&](size_t end, double) { to = end; });
-      if (to == from)
+    for (size_t from = 0; from + 1 < gaps.size();
+         from = farthest[from], ++parts)
+      if (farthest[from] == from)
         return 0;
-    }
     return parts;
   }
 
   /// The weights of the largest stretch that no cut divides.
   double largestUndividedBytes() const {
+    Tally tally(*this);
     double largest = 0;
-    for (size_t from = 0; from + 1 < gaps.size(); ++from)
-      forEachPart(
-          from, INFINITY,
-          [&](size_t, double bytes) { largest = std::max(largest, bytes); },
-          from + 1);
+    for (size_t gap : llvm::seq(gaps.size() - 1)) {
+      largest = std::max(largest, tally.add(gap));
+      tally.remove(gap);
+    }
     return largest;
   }
 
@@ -215,15 +178,55 @@ private:
     /// For each function, the number of ops before it.
     SmallVector<size_t> ops;
     double cost = 0;
+    /// The share of all weights that is first read before it.
+    double share = 0;
   };
 
-  Line scan(func::FuncOp function) {
-    Line line{{function}};
-    DenseSet<Operation *> repeatable = findRepeatableReads(function);
-    for (Operation &op : function.front().without_terminator())
-      if (!isa<ConstOp>(op) && !op.hasTrait<Constexpr>() &&
-          !repeatable.contains(&op))
-        line.cuts.ops.push_back(&op);
+  /// The cheapest way for some number of parts to end at a gap.
+  struct Choice {
+    size_t gap = 0;
+    double cost = 0;
+    /// An index into the choices for one part less.
+    size_t previous = 0;
+  };
+
+  /// The bytes of the weights that are read in some stretches, each counted
+  /// once. A stretch leads from a gap to the next.
+  class Tally {
+  public:
+    explicit Tally(const Planner &planner)
+        : planner(planner), counts(planner.weightBytes.size()) {}
+
+    double add(size_t gap) {
+      for (const Read &read : planner.readsAfter(gap))
+        if (counts[read.weight]++ == 0)
+          bytes += planner.weightBytes[read.weight];
+      return total();
+    }
+    void remove(size_t gap) {
+      for (const Read &read : planner.readsAfter(gap))
+        if (--counts[read.weight] == 0)
+          bytes -= planner.weightBytes[read.weight];
+    }
+    double total() const { return static_cast<double>(bytes); }
+
+  private:
+    const Planner &planner;
+    std::vector<unsigned> counts;
+    int64_t bytes = 0;
+  };
+
+  ArrayRef<Read> readsAfter(size_t gap) const {
+    return ArrayRef(reads).slice(gaps[gap].read,
+                                 gaps[gap + 1].read - gaps[gap].read);
+  }
+
+  Line scan(func::FuncOp function, Crossings crossings, bool choosy) {
+    Line line{
+        {function, std::move(crossings.ops)}, {}, std::move(crossings.bytes)};
+    for (size_t place : llvm::seq(line.crossing.size()))
+      if (choosy && crossings.isUnwanted[place])
+        line.crossing[place] = INFINITY;
     for (auto [index, op] : llvm::enumerate(line.cuts.ops)) {
       op->walk([&](Operation *user) {
         for (Value operand : user->getOperands()) {
@@ -237,7 +240,6 @@ private:
         }
       });
     }
-    line.crossing = measureCrossings(line.cuts.ops);
     return line;
   }
 
@@ -279,37 +281,15 @@ private:
     }
   }
 
-  /// The function's cheapest cut that has its reads up to `place` before it and
-  /// the others after it, with the cost. Where there is none, the first cut
-  /// after the former.
-  static std::pair<size_t, double> cutNear(const Line &line, double place) {
-    size_t first = 0, last = line.cuts.ops.size();
-    for (const Read &read : line.reads) {
-      if (read.place <= place)
-        first = std::max(first, read.op + 1);
-      else
-        last = std::min(last, read.op);
-    }
-    if (first > last)
-      return {first, first == last + 1 ? INFINITY
-                                       : line.crossing[first] + mismatchCost};
-    // Of equal cuts the last, which keeps a product with the ops that finish
-    // it.
-    size_t best = first;
-    for (size_t cut = first; cut <= last; ++cut)
-      if (line.crossing[cut] <= line.crossing[best])
-        best = cut;
-    return {best, line.crossing[best]};
-  }
-
   void findGaps() {
+    std::vector<CutFinder> finders(lines.begin(), lines.end());
     gaps.push_back({0, SmallVector<size_t>(lines.size())});
     for (size_t next = 1; next < reads.size(); ++next) {
       if (reads[next - 1].place == reads[next].place)
         continue;
       Gap gap{next};
-      for (const Line &line : lines) {
-        auto [cut, cost] = cutNear(line, reads[next - 1].place);
+      for (CutFinder &finder : finders) {
+        auto [cut, cost] = finder.near(reads[next - 1].place);
         gap.ops.push_back(cut);
         gap.cost += cost;
       }
@@ -320,25 +300,55 @@ private:
         {reads.size(), llvm::map_to_vector(lines, [](const Line &line) {
            return line.cuts.ops.size();
          })});
+    Tally tally(*this);
+    auto total = static_cast<double>(totalBytes() + 1);
+    for (size_t gap : llvm::seq(gaps.size() - 1))
+      gaps[gap + 1].share = tally.add(gap) / total;
   }
 
-  /// Visits each gap after `from`, up to `limit`, with the bytes of the weights
-  /// between the two, while those are at most `high`.
-  void forEachPart(size_t from, double high,
-                   function_ref<void(size_t, double)> visit,
-                   size_t limit = SIZE_MAX) const {
-    std::vector<bool> counted(weightBytes.size());
-    double bytes = 0;
-    for (size_t to = from + 1; to < gaps.size() && to <= limit; ++to) {
-      for (size_t index : llvm::seq(gaps[to - 1].read, gaps[to].read)) {
-        unsigned weight = reads[index].weight;
-        bytes += counted[weight] ? 0 : static_cast<double>(weightBytes[weight]);
-        counted[weight] = true;
-      }
-      if (bytes > high)
-        return;
-      visit(to, bytes);
+  /// For each gap, the last one up to which the weights stay `light`; itself if
+  /// there is no other.
+  std::vector<size_t> reach(function_ref<bool(double bytes)> light) const {
+    std::vector<size_t> last;
+    Tally tally(*this);
+    // The tally has the stretches from `from` up to `to`.
+    for (size_t from = 0, to = 0; from < gaps.size(); ++from) {
+      while (to + 1 < gaps.size() && (to == from || light(tally.total())))
+        tally.add(to++);
+      last.push_back(to == from || light(tally.total()) ? to : to - 1);
+      if (from < to)
+        tally.remove(from);
     }
+    return last;
+  }
+
+  /// The choices for one more part, which should end near the share `ideal`.
+  /// Both bounds on a part's end rise with its start, so the cheapest start is
+  /// the least of a sliding window.
+  std::vector<Choice> addPart(ArrayRef<Choice> starts,
+                              ArrayRef<size_t> tooLight,
+                              ArrayRef<size_t> farthest, double ideal) const {
+    std::vector<Choice> ends;
+    std::deque<size_t> window;
+    size_t next = 0;
+    for (size_t to = tooLight[starts.front().gap] + 1;
+         to <= farthest[starts.back().gap]; ++to) {
+      for (; next < starts.size() && tooLight[starts[next].gap] < to; ++next) {
+        while (!window.empty() &&
+               starts[window.back()].cost > starts[next].cost)
+          window.pop_back();
+        window.push_back(next);
+      }
+      while (!window.empty() && farthest[starts[window.front()].gap] < to)
+        window.pop_front();
+      // Less than a byte, so that balance only breaks ties.
+      double imbalance = std::pow(gaps[to].share - ideal, 2);
+      if (!window.empty())
+        ends.push_back({to,
+                        starts[window.front()].cost + gaps[to].cost + imbalance,
+                        window.front()});
+    }
+    return ends;
   }
 
   std::vector<Line> lines;
@@ -350,27 +360,15 @@ private:
   std::vector<Gap> gaps;
 };
 
-} // namespace
-
-FailureOr<std::vector<FunctionCuts>> chooseCuts(ModuleOp program,
-                                                const SplitOptions &options) {
-  Planner planner(program);
-  auto fail = [&](const std::string &message) {
-    return LogicalResult(emitError(sourceLoc(program.getLoc()), message));
-  };
+/// Nothing if the weights cannot be divided so.
+std::optional<std::vector<FunctionCuts>> plan(const Planner &planner,
+                                              const SplitOptions &options) {
   double limit =
       options.maxBytes ? static_cast<double>(options.maxBytes) : INFINITY;
   size_t parts = options.maxBytes ? planner.fewestParts(limit) : options.parts;
-  if (parts == 0)
-    return fail(fmt::format("cannot split into parts of at most {} bytes: "
-                            "weights of {:.0f} bytes must stay together",
-                            options.maxBytes, planner.largestUndividedBytes()));
-  if (parts > planner.maxParts())
-    return fail(fmt::format(
-        "cannot split into {} parts with weights in each; expected at most {}",
-        parts, planner.maxParts()));
-
-  // The checks above mean that some slack admits a split.
+  if (parts == 0 || parts > planner.maxParts())
+    return std::nullopt;
+  // The check above means that some slack admits a split.
   double even =
       static_cast<double>(planner.totalBytes()) / static_cast<double>(parts);
   for (double slack = 0.06;; slack *= 1.2) {
@@ -379,6 +377,28 @@ FailureOr<std::vector<FunctionCuts>> chooseCuts(ModuleOp program,
     if (!bounds.empty())
       return planner.cutAt(bounds);
   }
+}
+
+} // namespace
+
+FailureOr<std::vector<FunctionCuts>> chooseCuts(ModuleOp program,
+                                                const SplitOptions &options,
+                                                const Caches &caches) {
+  if (auto cuts = plan(Planner(program, caches, /*choosy=*/true), options))
+    return *std::move(cuts);
+  // Later steps say what is wrong with such a cut.
+  Planner planner(program, caches, /*choosy=*/false);
+  if (auto cuts = plan(planner, options))
+    return *std::move(cuts);
+  return LogicalResult(emitError(
+      sourceLoc(program.getLoc()),
+      options.maxBytes
+          ? fmt::format("cannot split into parts of at most {} bytes: "
+                        "weights of {:.0f} bytes must stay together",
+                        options.maxBytes, planner.largestUndividedBytes())
+          : fmt::format("cannot split into {} parts with weights in each; "
+                        "expected at most {}",
+                        options.parts, planner.maxParts())));
 }
 
 } // namespace mil

@@ -5,9 +5,11 @@
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
-#include "lib/model/Model.h"
+#include "lib/model/OpenModels.h"
+#include "lib/package/rules/Rules.h"
 #include "mlir/IR/Verifier.h"
 #include "passes/numerics/Probe.h"
+#include "passes/transforms/partition/Shares.h"
 #include "passes/transforms/partition/Subgraph.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
@@ -57,19 +59,15 @@ std::vector<Subgraph> divide(FunctionCuts cuts) {
   func::FuncOp function = cuts.function;
   std::vector<Subgraph> parts(cuts.bounds.size() - 1);
   DenseMap<Operation *, size_t> partOf;
-  auto opsOf = [&](size_t part) {
-    return ArrayRef(cuts.ops).slice(cuts.bounds[part],
-                                    cuts.bounds[part + 1] - cuts.bounds[part]);
-  };
   for (size_t index : llvm::seq(parts.size()))
-    for (Operation *op : opsOf(index))
+    for (Operation *op : cuts.opsOf(index))
       partOf[op] = index;
   size_t firstPart = cuts.ops.empty() ? 0 : partOf[cuts.ops.front()];
 
   std::vector<SetVector<Value>> taken(parts.size());
   for (auto [index, part] : llvm::enumerate(parts)) {
     DenseSet<Operation *> repeated;
-    for (Operation *op : opsOf(index)) {
+    for (Operation *op : cuts.opsOf(index)) {
       for (Value value : valuesUsedBy(op)) {
         if (auto read = value.getDefiningOp<ReadStateOp>();
             read && !partOf.contains(read)) {
@@ -100,24 +98,71 @@ std::vector<Subgraph> divide(FunctionCuts cuts) {
   for (auto [part, values] : llvm::zip(parts, taken)) {
     for (Value value : values) {
       if (!names.has(value))
-        parts[partOf[value.getDefiningOp()]].outputs.push_back(names.of(value));
+        parts[partOf[value.getDefiningOp()]].links.push_back(names.of(value));
       part.inputs.push_back(names.of(value));
     }
   }
+  // Core ML needs an output even of a part that only writes a state.
+  for (Subgraph &part : parts)
+    for (Operation *op : llvm::reverse(part.ops))
+      if (part.outputs.empty() && part.links.empty() && op->getNumResults() &&
+          !isa<ReadStateOp>(op) && canCrossModels(op->getResult(0)))
+        part.links.push_back(names.of(op->getResult(0)));
   return parts;
+}
+
+using Programs = std::vector<OwningOpRef<ModuleOp>>;
+
+/// Declines a split whose parts break a rule of Core ML that the whole keeps.
+LogicalResult checkParts(ModuleOp whole, const Programs &parts) {
+  const Specification *model = modelHolding(whole);
+  BrokenRules broken = rulesOf(model ? findCoreMLFaults(*model, whole.getLoc())
+                                     : findCoreMLFaults(whole));
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    CoreMLFaults faults = findCoreMLFaults(*part);
+    std::erase_if(faults, [&](const CoreMLFault &fault) {
+      return broken.contains(fault.rule);
+    });
+    reportFaults(faults, [&](const CoreMLFault &fault,
+                             const std::string &text) {
+      emitError(fault.loc,
+                fmt::format("cannot split: in part {}, {}", index + 1, text));
+    });
+    if (!faults.empty())
+      return failure();
+  }
+  return success();
+}
+
+void warnOfWholeStates(const Programs &parts, const Obstacles &obstacles) {
+  llvm::StringMap<std::set<ModuleOp>> users;
+  for (const OwningOpRef<ModuleOp> &part : parts)
+    for (auto function : part.get().getOps<func::FuncOp>())
+      for (unsigned index : llvm::seq(function.getNumArguments()))
+        users[inputName(function, index)].insert(*part);
+  for (const auto &[name, obstacle] : obstacles)
+    if (users[name].size() > 1)
+      emitWarning(sourceLoc(parts.front().get().getLoc()),
+                  fmt::format("{} parts declare all of state '{}', since {}",
+                              users[name].size(), name, obstacle));
 }
 
 } // namespace
 
-FailureOr<std::vector<OwningOpRef<ModuleOp>>>
-splitProgram(ModuleOp program, const SplitOptions &options) {
+FailureOr<Programs> splitProgram(ModuleOp program,
+                                 const SplitOptions &options) {
   if (!defaultFunction(program))
     return LogicalResult(emitError(sourceLoc(program.getLoc()),
                                    "the model has no function to split"));
-  FailureOr<std::vector<FunctionCuts>> all = chooseCuts(program, options);
+  OwningOpRef<ModuleOp> shared =
+      options.sharesCaches ? program.clone() : nullptr;
+  Obstacles obstacles;
+  FailureOr<std::vector<FunctionCuts>> all =
+      shared ? cutAndShareCaches(*shared, options, obstacles)
+             : chooseCuts(program, options);
   if (failed(all))
     return failure();
-  std::vector<OwningOpRef<ModuleOp>> programs;
+  Programs programs;
   for (const FunctionCuts &cuts : *all) {
     for (auto [index, part] : llvm::enumerate(divide(cuts))) {
       if (index == programs.size())
@@ -130,9 +175,12 @@ splitProgram(ModuleOp program, const SplitOptions &options) {
   for (OwningOpRef<ModuleOp> &part : programs) {
     if (!part->lookupSymbol(defaultFunction(program).getName()))
       (*part)->removeAttr(defaultFunctionAttrName);
-    if (failed(verify(*part)))
+    if (failed(verify(*part)) || failed(raiseIfInputless(*part)))
       return failure();
   }
+  if (failed(checkParts(program, programs)))
+    return failure();
+  warnOfWholeStates(programs, obstacles);
   return programs;
 }
 

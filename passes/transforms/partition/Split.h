@@ -9,7 +9,8 @@ namespace mil {
 
 /// Programs that, run in order, compute what `program` does. Each takes the
 /// inputs and states that it needs, and values of earlier parts, by name. A
-/// function with no ops in a part is left out of it.
+/// function with no ops in a part is left out of it. Fails if a part
+/// would break a rule of Core ML that `program` keeps.
 mlir::FailureOr<std::vector<mlir::OwningOpRef<mlir::ModuleOp>>>
 splitProgram(mlir::ModuleOp program, const SplitOptions &options);
 

@@ -11,11 +11,9 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
-#include "passes/numerics/Probe.h"
-#include "passes/transforms/FixShapes.h"
-#include "passes/transforms/FoldConstants.h"
 #include "passes/transforms/RaiseOpset.h"
 #include "passes/transforms/Rewriting.h"
+#include "passes/transforms/partition/InputShapes.h"
 
 using namespace mlir;
 
@@ -59,120 +57,26 @@ static Type carrierOf(Value value, func::FuncOp source) {
                                         : type;
 }
 
-/// The default shapes of the flexible inputs, then each enumerated set of them
-/// or else one bound of their ranges, if they all have such.
-static std::vector<InputShapes> sampleShapes(const FlexibleShapes &flexible,
-                                             int64_t ExtentRange::*bound) {
-  std::vector<InputShapes> samples(1);
-  size_t count = 1;
-  for (const auto &[name, shapes] : flexible) {
-    samples.front()[name] = shapes.usual;
-    count = std::max(count, shapes.enumerated.size());
-  }
-  for (size_t index : llvm::seq(count)) {
-    InputShapes &sample = samples.emplace_back();
-    for (const auto &[name, shapes] : flexible) {
-      Shape shape;
-      for (ExtentRange range : shapes.ranges)
-        shape.push_back(range.*bound);
-      if (!shapes.enumerated.empty())
-        shape = shapes.enumerated[index % shapes.enumerated.size()];
-      if (llvm::all_of(shape, [](int64_t extent) { return extent >= 0; }))
-        sample[name] = shape;
-    }
-  }
-  return samples;
+/// Core ML takes no input of rank 0.
+static Type withAnAxis(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getRank() == 0 ? tensor.clone({1}) : type;
 }
 
-/// `samples` holds an input's shape at each of `sampleShapes`, with the extents
-/// that stay unknown there.
-static Shapes shapesFrom(ArrayRef<int64_t> declared, ArrayRef<Shape> samples,
-                         bool enumerates) {
-  Shapes shapes{samples.front()};
-  llvm::replace(shapes.usual, ShapedType::kDynamic, int64_t{1});
-  if (enumerates) {
-    shapes.enumerated = samples.drop_front();
-    return shapes;
-  }
-  for (auto [axis, extent] : llvm::enumerate(declared)) {
-    SmallVector<int64_t> seen = llvm::map_to_vector(
-        samples, [&](const Shape &shape) { return shape[axis]; });
-    if (ShapedType::isStatic(extent))
-      shapes.ranges.push_back({extent, extent});
-    else
-      shapes.ranges.push_back(
-          {0, ShapedType::isStaticShape(seen) ? *llvm::max_element(seen) : -1});
-  }
-  return shapes;
-}
-
-/// The shapes of `values` when the function's inputs have `shapes`.
-static FailureOr<SmallVector<Shape>> shapesAt(func::FuncOp source,
-                                              ArrayRef<Value> values,
-                                              const InputShapes &shapes) {
-  Probe probe(source, values);
-  if (failed(setInputShapes(probe.function(), shapes)) ||
-      failed(foldConstants(probe.function())))
-    return failure();
-  return llvm::map_to_vector(probe.function().getResultTypes(), [](Type type) {
-    return Shape(cast<RankedTensorType>(type).getShape());
-  });
-}
-
-/// Adds the shapes at the inputs' lower bounds, since an extent may shrink as
-/// they grow, as padding to a fixed length does. A model need not work there.
-static void addLowerBounds(func::FuncOp source, ArrayRef<Value> values,
-                           const FlexibleShapes &listed,
-                           MutableArrayRef<SmallVector<Shape>> samples) {
-  ScopedDiagnosticHandler quiet(source.getContext(),
-                                [](Diagnostic &) { return success(); });
-  FailureOr<SmallVector<Shape>> found = shapesAt(
-      source, values, sampleShapes(listed, &ExtentRange::lower).back());
-  if (succeeded(found))
-    for (auto [shape, own] : llvm::zip(*found, samples))
-      if (ShapedType::isStaticShape(shape))
-        own.push_back(shape);
-}
-
-/// Finds what shapes the subgraph's inputs take by fixing those of the source.
-static FailureOr<FlexibleShapes>
-inferFlexibleShapes(func::FuncOp source, ArrayRef<NamedValue> inputs) {
-  SmallVector<NamedValue> dynamic =
-      llvm::filter_to_vector(inputs, [](const NamedValue &input) {
-        auto type = dyn_cast<RankedTensorType>(input.value.getType());
-        return type && !type.hasStaticShape();
-      });
-  FlexibleShapes listed = getFlexibleShapes(source), inferred;
-  if (dynamic.empty() || listed.empty())
-    return inferred;
-
-  bool enumerates = llvm::all_of(listed, [](const auto &entry) {
-    return !entry.second.enumerated.empty();
-  });
-  SmallVector<SmallVector<Shape>> samples(dynamic.size());
-  SmallVector<Value> values = llvm::map_to_vector(
-      dynamic, [](const NamedValue &input) { return input.value; });
-  bool hasRanges = !enumerates;
-  for (const InputShapes &shapes : sampleShapes(listed, &ExtentRange::upper)) {
-    FailureOr<SmallVector<Shape>> found = shapesAt(source, values, shapes);
-    if (failed(found))
-      return failure();
-    for (auto [shape, own] : llvm::zip(*found, samples)) {
-      own.push_back(shape);
-      enumerates &= ShapedType::isStaticShape(shape);
-    }
-  }
-  if (hasRanges)
-    addLowerBounds(source, values, listed, samples);
-  for (auto [input, own] : llvm::zip(dynamic, samples)) {
-    bool keepsRanges = isa<BlockArgument>(input.value) &&
-                       listed.contains(input.name) &&
-                       !listed[input.name].ranges.empty();
-    inferred[input.name] =
-        keepsRanges ? listed[input.name]
-                    : shapesFrom(shapeOf(input.value), own, enumerates);
-  }
-  return inferred;
+/// Changes a value's elements, and a scalar to [1] or back, to give it `type`.
+static Value convert(OpBuilder &builder, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  Builder build(builder, value.getLoc());
+  auto wanted = cast<RankedTensorType>(type);
+  if (rankOf(value) > wanted.getRank())
+    value =
+        build.create<SqueezeOp>({{"x", value}, {"axes", build.integers({0})}});
+  value = build.cast(value, wanted.getElementType());
+  if (rankOf(value) < wanted.getRank())
+    value = build.create<ExpandDimsOp>(
+        {{"x", value}, {"axes", build.integers({0})}});
+  return value;
 }
 
 static void copyConstant(Value value, OpBuilder &builder, IRMapping &copies) {
@@ -200,18 +104,13 @@ LogicalResult buildSubgraph(func::FuncOp source, const Subgraph &subgraph,
   function->setDiscardableAttrs(source->getDiscardableAttrDictionary());
   Block *body = function.addEntryBlock();
   builder.setInsertionPointToEnd(body);
-  auto convert = [&](Value value, Type type) {
-    return value.getType() == type
-               ? value
-               : Builder(builder, value.getLoc())
-                     .cast(value, getElementTypeOrSelf(type));
-  };
 
   IRMapping copies;
-  for (const auto &[value, name] : subgraph.inputs)
-    copies.map(value, convert(body->addArgument(carrierOf(value, source),
-                                                sourceLoc(value.getLoc())),
-                              value.getType()));
+  for (const auto &[value, name] : subgraph.inputs) {
+    Value input = body->addArgument(withAnAxis(carrierOf(value, source)),
+                                    sourceLoc(value.getLoc()));
+    copies.map(value, convert(builder, input, value.getType()));
+  }
   const IRMapping inputs = copies;
   for (Operation *op : subgraph.ops) {
     for (Value value : valuesUsedBy(op))
@@ -225,15 +124,20 @@ LogicalResult buildSubgraph(func::FuncOp source, const Subgraph &subgraph,
   SmallVector<Value> results;
   for (const auto &[value, name] : subgraph.outputs) {
     copyConstant(value, builder, copies);
-    results.push_back(convert(copies.lookup(value), carrierOf(value, source)));
+    results.push_back(
+        convert(builder, copies.lookup(value), carrierOf(value, source)));
   }
+  for (const auto &[value, name] : subgraph.links)
+    results.push_back(convert(builder, copies.lookup(value),
+                              withAnAxis(carrierOf(value, source))));
   func::ReturnOp::create(builder, source.front().getTerminator()->getLoc(),
                          results);
 
   updateResultTypes(function);
   for (auto [index, input] : llvm::enumerate(subgraph.inputs))
     function.setArgAttr(index, nameAttrName, builder.getStringAttr(input.name));
-  for (auto [index, output] : llvm::enumerate(subgraph.outputs))
+  for (auto [index, output] : llvm::enumerate(
+           llvm::concat<const NamedValue>(subgraph.outputs, subgraph.links)))
     function.setResultAttr(index, nameAttrName,
                            builder.getStringAttr(output.name));
   setFlexibleShapes(function, *flexible);

@@ -19,6 +19,8 @@ struct Subgraph {
   /// In their order in the function.
   llvm::SmallVector<mlir::Operation *> ops;
   llvm::SmallVector<NamedValue> outputs;
+  /// Further outputs, which are there for another subgraph to take.
+  llvm::SmallVector<NamedValue> links;
 };
 
 /// The values of the function's block that `op` uses, in nested blocks too.
@@ -32,7 +34,8 @@ bool canCrossModels(mlir::Value value);
 
 /// Adds to `program` a function like `source` that computes the subgraph. New
 /// inputs and outputs of a type that Core ML's arrays lack are cast to one that
-/// they have, and new inputs get the shapes that follow from the source's.
+/// they have, new inputs and links that are scalars become [1], and new inputs
+/// get the shapes that follow from the source's.
 mlir::LogicalResult buildSubgraph(mlir::func::FuncOp source,
                                   const Subgraph &subgraph,
                                   mlir::ModuleOp program);

@@ -1,6 +1,7 @@
 //===- PlantedFaults.cpp - A plugin with faults for the checker to find ---===//
 
 #include "dialect/Builder.h"
+#include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
@@ -55,11 +56,52 @@ struct AbortOnTile : PassWrapper<AbortOnTile, OperationPass<ModuleOp>> {
   }
 };
 
+/// Multiplies the first output by the largest of some ones, which changes
+/// no number.
+void addOnes(ModuleOp program, ArrayRef<int64_t> shape) {
+  Operation *end = mil::defaultFunction(program).front().getTerminator();
+  OpBuilder builder(end);
+  mil::Builder build(builder, end->getLoc());
+  Value first = end->getOperand(0);
+  if (!isa<RankedTensorType>(first.getType()) ||
+      !isa<FloatType>(mil::elementTypeOf(first)))
+    return;
+  Value ones = build.create<mil::FillOp>(
+      {{"shape", build.integers(shape)},
+       {"value", build.scalar(1, mil::elementTypeOf(first))}});
+  Value one = build.create<mil::ReduceMaxOp>({{"x", ones}});
+  Value same = build.binary<mil::MulOp>(first, one);
+  same.setType(first.getType());
+  end->setOperand(0, same);
+}
+
+struct AddRank6 : PassWrapper<AddRank6, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AddRank6)
+
+  StringRef getArgument() const override { return "test-add-rank-6"; }
+
+  void runOnOperation() override {
+    addOnes(getOperation(), {1, 1, 1, 1, 1, 1});
+  }
+};
+
+struct AddWildSize : PassWrapper<AddWildSize, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AddWildSize)
+
+  StringRef getArgument() const override { return "test-add-wild-size"; }
+
+  void runOnOperation() override {
+    addOnes(getOperation(), {1 << 24, 1 << 24});
+  }
+};
+
 } // namespace
 
 extern "C" PassPluginLibraryInfo mlirGetPassPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "planted-faults", "1", [] {
             PassRegistration<ComposeTransposes>();
             PassRegistration<AbortOnTile>();
+            PassRegistration<AddRank6>();
+            PassRegistration<AddWildSize>();
           }};
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support import Program, Type, relative_error, run, tool
+from support.containers import flexible
 from support.models import save_functions, statistics, weight_file_size
 
 LAYERS, WIDTH, HIDDEN = 6, 16, 64
@@ -125,11 +126,7 @@ def test_a_part_left_from_a_longer_split_gets_a_warning(tmp_path):
     assert "out.part3.mlmodelc' is not a part of this split" in done.stderr
 
 
-ONE_TO_NINE_ROWS = (
-    "FlexibleShapeInformation = tuple<tuple<string, dict<string, tensor<int32, [?]>>>, "
-    "tuple<string, dict<string, list<tensor<int32, [2]>, ?>>>>"
-    '((("DefaultShapes", {{"x", [2, 16]}}), ("RangeDims", {{"x", [[1, 9], [16, 16]]}})))'
-)
+ONE_TO_NINE_ROWS = flexible(x=([2, 16], [[1, 9], [16, 16]]))
 
 
 def test_a_later_part_takes_an_extent_that_shrinks_as_the_input_grows(tmp_path):
@@ -152,7 +149,7 @@ def test_flexible_shapes_reach_later_parts(tmp_path):
     p, expected = stack(rows=7, declared=(None, WIDTH))
     p.function_attributes = ONE_TO_NINE_ROWS
     parts = split(p.save(tmp_path / "in.mlmodelc"), "--split-parts=2")
-    assert '{"layer2", [[0, 9], [16, 16]]}' in (parts[1] / "model.mil").read_text()
+    assert '{"layer2", [[1, 9], [16, 16]]}' in (parts[1] / "model.mil").read_text()
     check(parts, p, expected)
 
 
@@ -166,6 +163,7 @@ def test_flexible_shapes_reach_later_parts(tmp_path):
         (["--split-max-bytes=4000"], "weights of 4288 bytes must stay together"),
         (["--split-parts=0"], "--split-parts is 0; expected 1 or more"),
         (["--split-parts=2", "--split-max-bytes=9"], "expected one of them"),
+        (["--split-states"], "--split-states needs --split-parts"),
     ],
 )
 def test_refusals(tmp_path, flags, message):
