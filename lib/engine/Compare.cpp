@@ -45,8 +45,12 @@ int64_t countUnequal(const Tensor &value, const Tensor &baseline) {
 }
 
 Difference compareOutput(const std::string &name, const TensorMap &outputs,
-                         const Tensor &baseline) {
+                         Tensor baseline) {
   Difference result{.place = {name}};
+  // The framework that a classifier came from gives its classes a batch axis.
+  if (outputs.contains(name + ".keys") && baseline.rank() > 1 &&
+      baseline.shape().back() == baseline.size())
+    baseline = baseline.reshaped({baseline.size()});
   auto found = outputs.find(name);
   result.problem =
       found == outputs.end()

@@ -12,18 +12,47 @@ namespace {
 /// Lets an engine chain analyses as it chains compiled functions.
 class MeasuringExecutable : public Executable {
 public:
-  MeasuringExecutable(mlir::func::FuncOp function, DriftOptions options)
-      : analysis(function, std::move(options)) {}
+  MeasuringExecutable(mlir::func::FuncOp function, DriftOptions options,
+                      unsigned callsPerSample)
+      : analysis(function, std::move(options)), callsPerSample(callsPerSample) {
+  }
 
   mlir::FailureOr<std::vector<Tensor>>
   run(llvm::ArrayRef<Tensor> arguments) override {
-    return analysis.addSample(arguments);
+    return calls++ % callsPerSample == 0 ? analysis.addSample(arguments)
+                                         : analysis.addCall(arguments);
   }
 
   DriftAnalysis analysis;
+
+private:
+  unsigned callsPerSample;
+  uint64_t calls = 0;
 };
 
+/// The floats that `value` holds rounded to a grid, if it does.
+mlir::Value beforeGrid(mlir::Value value) {
+  if (auto round = value.getDefiningOp<RoundOp>())
+    return round.getX();
+  auto dequantize = value.getDefiningOp<DequantizeOp>();
+  auto quantize =
+      dequantize ? dequantize.getInput().getDefiningOp<QuantizeOp>() : nullptr;
+  return quantize ? quantize.getInput() : mlir::Value();
+}
+
+void appendGrids(const Drift &drift, DriftReport &report) {
+  llvm::DenseMap<mlir::Value, double> errors;
+  for (const OpDrift &op : drift.ops) {
+    errors[op.value] = op.error;
+    if (mlir::Value source = beforeGrid(op.value))
+      if (double before = errors.lookup(source);
+          op.inheritedError > 2 * before && std::isfinite(op.inheritedError))
+        report.grids.push_back({placeOf(op.value), before, op.inheritedError});
+  }
+}
+
 void append(const Drift &drift, DriftReport &report) {
+  appendGrids(drift, report);
   for (const OpDrift &op : drift.ops)
     report.ops.push_back({placeOf(op.value), op.range, op.ownError,
                           op.inheritedError, op.error});
@@ -45,37 +74,49 @@ void append(const Drift &drift, DriftReport &report) {
   }
 }
 
+/// One of several calls that carry a state. Gives the outputs and the states.
+absl::StatusOr<TensorMap> call(const Engine &engine, const Sample &sample,
+                               std::optional<State> &state) {
+  if (!state) {
+    absl::StatusOr<State> initial = engine.makeState(sample.states);
+    MIL_RETURN_IF_ERROR(initial.status());
+    state = *std::move(initial);
+  }
+  absl::StatusOr<TensorMap> outputs = engine.predict(sample.inputs, &*state);
+  if (outputs.ok())
+    outputs->insert(state->values().begin(), state->values().end());
+  return outputs;
+}
+
 /// Each program of several is measured from what the one before gave in fp16.
-/// This raises their outputs' errors to those of the whole.
-absl::Status measureEndToEnd(const Engine::Models &models,
-                             EngineOptions options,
-                             llvm::ArrayRef<Sample> samples,
-                             llvm::ArrayRef<TensorMap> inFp16,
-                             std::vector<OutputDrift> &outputs) {
-  options.compiler = nullptr;
-  auto baseline = Engine::create(models, options);
-  MIL_RETURN_IF_ERROR(baseline.status());
-  std::map<std::string, OutputDrift> whole;
-  for (auto [sample, results] : llvm::zip_equal(samples, inFp16)) {
-    absl::StatusOr<TensorMap> expected = runSample(**baseline, sample);
-    MIL_RETURN_IF_ERROR(expected.status());
+/// This follows the errors of the whole.
+class EndToEnd {
+public:
+  void add(const TensorMap &results, const TensorMap &expected) {
     for (const Difference &output :
-         compareOutputs(results, *expected, 0).outputs) {
+         compareOutputs(results, expected, 0).outputs) {
       OutputDrift &entry = whole[output.place.name];
       entry.name = output.place.name;
       entry.range.merge(rangeOf(results.at(entry.name)));
       entry.error = std::max(entry.error, output.relativeError);
     }
   }
-  for (const OutputDrift &output : outputs)
-    if (auto found = whole.find(output.name); found != whole.end()) {
-      found->second.isFinite = output.isFinite;
-      found->second.error = std::max(found->second.error, output.error);
-    }
-  outputs.clear();
-  llvm::append_range(outputs, llvm::make_second_range(whole));
-  return absl::OkStatus();
-}
+
+  /// The outputs of the whole, with what is known of them from their programs.
+  std::vector<OutputDrift> merge(llvm::ArrayRef<OutputDrift> outputs) {
+    for (OutputDrift output : outputs)
+      if (auto found = whole.find(output.name); found != whole.end()) {
+        output.range = found->second.range;
+        output.error = std::max(found->second.error, output.error);
+        found->second = output;
+      }
+    auto entries = llvm::make_second_range(whole);
+    return {entries.begin(), entries.end()};
+  }
+
+private:
+  std::map<std::string, OutputDrift> whole;
+};
 
 } // namespace
 
@@ -84,8 +125,20 @@ absl::StatusOr<DriftReport> reportDrift(const Engine::Models &models,
                                         llvm::ArrayRef<Sample> samples,
                                         double tolerance,
                                         const Progress &progress) {
+  return reportDrift(
+      models, options,
+      {samples.size(), [&](size_t index) { return samples[index]; }, tolerance},
+      progress);
+}
+
+absl::StatusOr<DriftReport> reportDrift(const Engine::Models &models,
+                                        const EngineOptions &options,
+                                        const DriftRequest &request,
+                                        const Progress &progress) {
+  double tolerance = request.tolerance;
   std::vector<const DriftAnalysis *> analyses;
-  std::vector<TensorMap> inFp16;
+  int64_t finished = 0;
+  int64_t calls = static_cast<int64_t>(request.samples) * request.calls;
   EngineOptions measuring{.function = options.function,
                           .backend = Backend::Reference,
                           .randomWeights = options.randomWeights};
@@ -95,28 +148,47 @@ absl::StatusOr<DriftReport> reportDrift(const Engine::Models &models,
       drift.progress = [&, program = std::ssize(analyses)](int64_t done,
                                                            int64_t total) {
         int64_t programs = std::ssize(analyses);
-        progress((std::ssize(inFp16) * programs + program) * total + done,
-                 std::ssize(samples) * programs * total);
+        progress((finished * programs + program) * total + done,
+                 calls * programs * total);
       };
-    auto executable = std::make_unique<MeasuringExecutable>(function, drift);
+    auto executable =
+        std::make_unique<MeasuringExecutable>(function, drift, request.calls);
     analyses.push_back(&executable->analysis);
     return std::unique_ptr<Executable>(std::move(executable));
   };
   auto engine = Engine::create(models, measuring);
   MIL_RETURN_IF_ERROR(engine.status());
-  bool isChain = analyses.size() > 1;
-  for (const Sample &sample : samples) {
-    absl::StatusOr<TensorMap> outputs = runSample(**engine, sample);
-    MIL_RETURN_IF_ERROR(outputs.status());
-    inFp16.push_back(isChain ? *outputs : TensorMap());
+  std::unique_ptr<Engine> baseline;
+  if (analyses.size() > 1) {
+    measuring.compiler = nullptr;
+    auto plain = Engine::create(models, measuring);
+    MIL_RETURN_IF_ERROR(plain.status());
+    baseline = *std::move(plain);
+  }
+  EndToEnd endToEnd;
+  for (size_t index : llvm::seq(request.samples)) {
+    absl::StatusOr<Sample> sample = request.readSample(index);
+    MIL_RETURN_IF_ERROR(sample.status());
+    std::optional<State> state, baselineState;
+    for (unsigned count = 0; count < request.calls; ++count, ++finished) {
+      absl::StatusOr<TensorMap> results = call(**engine, *sample, state);
+      MIL_RETURN_IF_ERROR(results.status());
+      if (!baseline)
+        continue;
+      absl::StatusOr<TensorMap> expected =
+          call(*baseline, *sample, baselineState);
+      MIL_RETURN_IF_ERROR(expected.status());
+      endToEnd.add(*results, *expected);
+    }
   }
 
-  DriftReport report{tolerance, samples.size()};
+  DriftReport report{.tolerance = tolerance,
+                     .samples = request.samples,
+                     .calls = request.calls};
   for (const DriftAnalysis *analysis : analyses)
     append(analysis->result(), report);
-  if (isChain)
-    MIL_RETURN_IF_ERROR(
-        measureEndToEnd(models, measuring, samples, inFp16, report.outputs));
+  if (baseline)
+    report.outputs = endToEnd.merge(report.outputs);
   report.passed =
       Drift{.tolerance = tolerance, .outputs = report.outputs}.passed();
   return report;

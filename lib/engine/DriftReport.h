@@ -42,6 +42,31 @@ struct DriftReport {
   std::vector<BrokenOp> failures;
   /// The outputs and final states.
   std::vector<OutputDrift> outputs;
+
+  /// An activation that is rounded to a grid, with its error before and after.
+  struct Grid {
+    Place place;
+    double errorBefore = 0;
+    double errorAfter = 0;
+  };
+
+  /// For each sample.
+  unsigned calls = 1;
+  /// Those that magnify the error, in the order of the model.
+  std::vector<Grid> grids;
+  /// A command line that repairs the model, for the formats to show. Only the
+  /// caller knows the files, so it sets this.
+  std::string repairCommand;
+};
+
+/// Samples that are made when they are needed.
+struct DriftRequest {
+  size_t samples = 0;
+  std::function<absl::StatusOr<Sample>(size_t index)> readSample;
+  double tolerance = 2e-2;
+  /// Each sample's inputs are given this often, and its state is carried from
+  /// one call to the next.
+  unsigned calls = 1;
 };
 
 /// Of `options`, only the function and the random weights count: both runs are
@@ -50,6 +75,10 @@ absl::StatusOr<DriftReport> reportDrift(const Engine::Models &models,
                                         const EngineOptions &options,
                                         llvm::ArrayRef<Sample> samples,
                                         double tolerance,
+                                        const Progress &progress = nullptr);
+absl::StatusOr<DriftReport> reportDrift(const Engine::Models &models,
+                                        const EngineOptions &options,
+                                        const DriftRequest &request,
                                         const Progress &progress = nullptr);
 
 } // namespace mil

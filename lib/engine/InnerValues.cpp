@@ -8,6 +8,7 @@
 #include "dialect/Types.h"
 #include "lib/engine/Step.h"
 #include "lib/support/Status.h"
+#include "passes/analysis/NearestWeight.h"
 
 using namespace mlir;
 
@@ -16,7 +17,7 @@ namespace mil {
 Place placeOf(Value value) {
   Operation *op = value.getDefiningOp();
   return {nameOf(value).str(), op ? kindOf(op).str() : "",
-          sourceLine(value.getLoc())};
+          sourceLine(value.getLoc()), op ? nearestWeight(op).str() : ""};
 }
 
 static SmallVector<Value> innerValues(func::FuncOp function) {

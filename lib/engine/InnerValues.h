@@ -15,6 +15,8 @@ struct Place {
   /// unknown.
   std::string kind;
   unsigned line = 0;
+  /// The name of the nearest weight, which tells the layer; empty if none.
+  std::string weight;
 };
 
 Place placeOf(mlir::Value value);

@@ -3,6 +3,7 @@
 #include "lib/engine/LoadedModel.h"
 
 #include "dialect/Notices.h"
+#include "lib/engine/HostScope.h"
 #include "lib/model/Diagnostics.h"
 #include "lib/model/Download.h"
 #include "lib/support/Interrupt.h"
@@ -102,6 +103,7 @@ static LogicalResult runPasses(Model &model, StringRef pipeline) {
                        fmt::format("cannot add '{}' to the pipeline\n{}",
                                    element, complaint));
   passes.addInstrumentation(std::make_unique<StopOnInterrupt>(context));
+  HostScope host(context);
   bool passed = llvm::all_of(model.programs(), [&](ModuleOp program) {
     return succeeded(passes.run(program));
   });

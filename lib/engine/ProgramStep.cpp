@@ -8,6 +8,7 @@
 #include "lib/model/Containers.h"
 #include "lib/model/RandomWeights.h"
 #include "lib/reference/Evaluator.h"
+#include "lib/samples/MakePort.h"
 #include "lib/support/Status.h"
 #include "passes/numerics/Probe.h"
 
@@ -15,30 +16,6 @@ using namespace mlir;
 
 namespace mil {
 namespace {
-
-/// Fails for a type that no array stands for.
-FailureOr<Port> makePort(const std::string &name, Type type,
-                         ArrayRef<Feature> described) {
-  Port port;
-  const auto *found = std::ranges::find(described, name, &Feature::name);
-  port.feature = found != described.end() ? *found : Feature{.name = name};
-  if (auto state = dyn_cast<StateType>(type)) {
-    port.feature.kind = FeatureKind::State;
-    type = state.getValueType();
-  } else if (auto dictionary = dyn_cast<DictType>(type)) {
-    port.feature.kind = FeatureKind::Dictionary;
-    type =
-        RankedTensorType::get({ShapedType::kDynamic},
-                              getElementTypeOrSelf(dictionary.getValueType()));
-  }
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  std::optional<DType> dtype = toDType(type);
-  if (!tensor || !dtype)
-    return failure();
-  port.dtype = *dtype;
-  port.shape = tensor.getShape().vec();
-  return port;
-}
 
 /// The classes of the `classify` that made a dictionary, if one did.
 FailureOr<Tensor> keysOf(Value dictionary) {

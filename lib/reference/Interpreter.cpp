@@ -90,7 +90,12 @@ FailureOr<RuntimeValue> Interpreter::readConstant(Value value) {
       constants[value] = *list;
     return list;
   }
-  FailureOr<Tensor> tensor = evaluateConstant(value);
+  Operation *op = value.getDefiningOp();
+  auto exact = op && rounding == Rounding::None
+                   ? op->getAttrOfType<TypedAttr>(unroundedAttrName)
+                   : nullptr;
+  FailureOr<Tensor> tensor =
+      exact ? readTensor(exact, op) : evaluateConstant(value);
   if (failed(tensor))
     return failure();
   int64_t bytes = tensor->byteSize();
@@ -148,6 +153,11 @@ LogicalResult Interpreter::start(ArrayRef<Tensor> arguments) {
     }
   }
   return success();
+}
+
+void Interpreter::holdStates(ArrayRef<Tensor> values) {
+  for (auto [state, value] : llvm::zip_equal(states, values))
+    *state.second = value;
 }
 
 LogicalResult Interpreter::runBody(ArrayRef<Tensor> arguments,

@@ -13,6 +13,10 @@
 
 namespace mil::reference {
 
+/// While a pass narrows a model, an fp16 `const` keeps its fp32 value in this
+/// attribute, and `Rounding::None` reads that.
+constexpr llvm::StringLiteral unroundedAttrName = "unrounded";
+
 /// Which of the values that are declared fp16 are rounded to it.
 enum class Rounding : uint8_t {
   /// None, as in the fp32 model that an fp16 one was made from.
@@ -42,6 +46,8 @@ public:
   /// A run is `start`, then `execute` for each op of the function's body but
   /// its terminator, then `finish`.
   llvm::LogicalResult start(llvm::ArrayRef<Tensor> arguments);
+  /// After `start`: gives the states values that need not be rounded.
+  void holdStates(llvm::ArrayRef<Tensor> values);
   llvm::LogicalResult execute(mlir::Operation *op);
   /// Gives the outputs, and stores the states in their arguments.
   mlir::FailureOr<std::vector<Tensor>> finish();

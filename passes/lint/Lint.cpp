@@ -6,10 +6,14 @@
 #include "dialect/Names.h"
 #include "dialect/Notices.h"
 #include "dialect/Program.h"
+#include "lib/support/Ranking.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "passes/analysis/NearestWeight.h"
 #include "passes/lint/Rules.h"
+#include "passes/lint/Stakes.h"
+#include "passes/numerics/Samples.h"
 #include "llvm/ADT/StringMap.h"
 
 using namespace mlir;
@@ -100,6 +104,7 @@ static LintFinding toFinding(const Hit &hit) {
   } else {
     finding.function = hit.op->getParentOfType<func::FuncOp>().getName();
     finding.kind = kindOf(hit.op);
+    finding.weight = nearestWeight(hit.op);
     if (hit.op->getNumResults() != 0)
       finding.name = nameOf(hit.op->getResult(0));
   }
@@ -121,25 +126,57 @@ static LintGroup toGroup(const Rule &rule, ArrayRef<Hit> hits,
   return group;
 }
 
+static double shareOf(ArrayRef<LintFinding> findings) {
+  double sum = 0;
+  for (const LintFinding &finding : findings)
+    sum += finding.share;
+  return sum;
+}
+
+/// Ranks the findings of a rule about speed, and gives how many it drops.
+static size_t rankFindings(LintGroup &group, ArrayRef<Hit> hits, Stakes &stakes,
+                           double minShare) {
+  double fixable = 0;
+  for (auto [finding, hit] : llvm::zip_equal(group.findings, hits)) {
+    Stake stake = stakes.of(hit);
+    finding.bytes = stake.bytes;
+    finding.flops = stake.flops;
+    finding.share = stake.share;
+    fixable += finding.isFixable ? stake.share : 0;
+  }
+  // One flag removes all that are fixable, so those count together.
+  size_t dropped = std::erase_if(group.findings, [&](const auto &finding) {
+    return finding.share < minShare &&
+           !(finding.isFixable && fixable >= 10 * minShare);
+  });
+  rankBy(group.findings, &LintFinding::share);
+  if (llvm::none_of(group.findings, std::mem_fn(&LintFinding::isFixable)))
+    group.fix.clear();
+  return dropped;
+}
+
 FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
                                           const LintOptions &options) {
   FailureOr<Chip> chip = parseChip(program.getContext(), options.chip);
   auto rules = selectRules(program.getContext(), options.rules, options.skip);
   if (failed(chip) || failed(rules))
     return failure();
-  FailureOr<RangeMap> ranges = measureRanges(program, options.samples);
+  auto samples = mil::Samples::open(program, options.inputs);
+  if (failed(samples))
+    return failure();
+  FailureOr<RangeMap> ranges = measureRanges(*samples);
   if (failed(ranges))
     return failure();
-  auto inputs = llvm::map_to_vector(
-      options.samples, [](const NamedSample &sample) { return sample.name; });
 
   // A check that cannot read a weight reports that, and goes on.
   ErrorWatch watch(program.getContext());
 
   LintReport report{.chip = StringRef(options.chip).upper()};
   llvm::StringMap<Trial> trials;
+  Stakes stakes;
+  std::vector<LintGroup> slow;
   for (const Rule *rule : *rules) {
-    if (rule->samples == Samples::Required && options.samples.empty()) {
+    if (rule->samples == lint::Samples::Required && samples->empty()) {
       report.unchecked.emplace_back(rule->id);
       continue;
     }
@@ -154,8 +191,15 @@ FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
     else if (rule->fix.isTried)
       trials.try_emplace(rule->spellFix(), program, *rule)
           .first->second.judge(*rule, *chip, hits);
-    report.groups.push_back(toGroup(*rule, hits, inputs));
+    LintGroup group = toGroup(*rule, hits, options.inputs);
+    bool isSpeed = rule->risk == Risk::Speed;
+    if (isSpeed)
+      report.trivial += rankFindings(group, hits, stakes, options.minShare);
+    if (!group.findings.empty())
+      (isSpeed ? slow : report.groups).push_back(std::move(group));
   }
+  rankBy(slow, [](const LintGroup &group) { return shareOf(group.findings); });
+  llvm::append_range(report.groups, slow);
   return report;
 }
 

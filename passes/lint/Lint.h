@@ -9,7 +9,7 @@
 #ifndef MIL_PASSES_LINT_LINT_H
 #define MIL_PASSES_LINT_LINT_H
 
-#include "passes/numerics/Samples.h"
+#include "dialect/Ops.h"
 
 namespace mil {
 
@@ -19,8 +19,11 @@ struct LintOptions {
   /// Ids of rules, risks, `default` or `all`. With none, it is `default`.
   std::vector<std::string> rules;
   std::vector<std::string> skip;
-  /// For the rules that depend on the range of a value.
-  std::vector<NamedSample> samples;
+  /// For the rules that depend on the range of a value; see `Samples::open`.
+  std::vector<std::string> inputs;
+  /// A finding about speed is trivial below this share of its function's bytes
+  /// or FLOPs.
+  double minShare = 1e-3;
 };
 
 struct LintFinding {
@@ -35,9 +38,17 @@ struct LintFinding {
   bool isCertain = true;
   /// Whether its group's `fix` removes it.
   bool isFixable = false;
+  /// The name of the nearest weight, or empty.
+  std::string weight;
+  /// For a rule about speed: the bytes or else the FLOPs at stake, and their
+  /// share of those in one call of the function.
+  double bytes = 0;
+  double flops = 0;
+  double share = 0;
 };
 
-/// The findings of one rule, in the order of the program.
+/// The findings of one rule, in the order of the program, or by their share
+/// if they are about speed.
 struct LintGroup {
   std::string rule;
   /// `placement`, `results` or `speed`.
@@ -55,10 +66,13 @@ struct LintGroup {
 
 struct LintReport {
   std::string chip;
-  /// Only rules that found something.
+  /// Only rules that found something. Those about speed are ranked by the sum
+  /// of their shares.
   std::vector<LintGroup> groups;
   /// Rules that say nothing without samples.
   std::vector<std::string> unchecked;
+  /// How many findings about speed were left out as trivial.
+  size_t trivial = 0;
 };
 
 /// Changes nothing. Fixes are tried on a copy of the program, and found by

@@ -17,12 +17,11 @@ struct LintAnePass : impl::LintAnePassBase<LintAnePass> {
   using Base::Base;
 
   LogicalResult run(raw_ostream &stream) {
-    auto samples = readSamples(&getContext(), inputs);
     auto fatal = lint::selectRules(&getContext(), failOn);
-    if (failed(samples) || failed(fatal))
+    if (failed(fatal))
       return failure();
-    FailureOr<LintReport> report =
-        lintForNeuralEngine(getOperation(), {chip, *rules, *skip, *samples});
+    FailureOr<LintReport> report = lintForNeuralEngine(
+        getOperation(), {chip, *rules, *skip, *inputs, minShare});
     if (failed(report))
       return failure();
     if (json)

@@ -1,6 +1,8 @@
 //===- Report.cpp - Findings as text and JSON, and the rules' page --------===//
 
 #include "lib/package/Json.h"
+#include "passes/analysis/NearestWeight.h"
+#include "passes/analysis/Weights.h"
 #include "passes/lint/Lint.h"
 #include "passes/lint/Rules.h"
 
@@ -16,7 +18,24 @@ static std::string spellPlace(const LintFinding &finding) {
     text += fmt::format(" '{}'", finding.name);
   if (finding.line != 0)
     text += fmt::format(" line {}", finding.line);
-  return text;
+  return text + spellNear(finding.weight);
+}
+
+/// Empty for findings that are not about speed.
+static std::string spellStakes(ArrayRef<LintFinding> findings) {
+  double bytes = 0, flops = 0;
+  for (const LintFinding &finding : findings) {
+    bytes += finding.bytes;
+    flops += finding.flops;
+  }
+  std::vector<std::string> parts;
+  for (auto [size, unit] :
+       {std::pair(1e9, "GFLOP"), {1e6, "MFLOP"}, {1e3, "kFLOP"}, {1, "FLOP"}})
+    if (flops >= size && parts.empty())
+      parts.push_back(fmt::format("{:.1f} {}", flops / size, unit));
+  if (bytes > 0)
+    parts.push_back(spellBytes(bytes));
+  return fmt::to_string(fmt::join(parts, " and "));
 }
 
 /// Up to three places share a line, and only the first has its detail.
@@ -53,6 +72,8 @@ static void printGroup(const LintGroup &group, size_t places,
     stream << fmt::format("  fix for {}: {}\n", fixable, group.fix);
   else if (!group.advice.empty())
     stream << fmt::format("  advice: {}\n", group.advice);
+  if (std::string stakes = spellStakes(group.findings); !stakes.empty())
+    stream << fmt::format("  at stake: {}\n", stakes);
 }
 
 void printLintReport(const LintReport &report, size_t places,
@@ -65,6 +86,10 @@ void printLintReport(const LintReport &report, size_t places,
     if (!llvm::all_of(group.findings, std::mem_fn(&LintFinding::isCertain)))
       open.push_back(group.rule);
   }
+  if (report.trivial != 0)
+    stream << fmt::format(
+        "Left out as trivial: {} about speed; min-share=0 lists them\n",
+        report.trivial);
   if (!open.empty())
     stream << fmt::format("Give inputs=FILE.npz to settle: {}\n",
                           fmt::join(open, ", "));
@@ -87,6 +112,10 @@ void printLintReportAsJson(const LintReport &report, raw_ostream &stream) {
                        {"line", finding.line},
                        {"detail", text(finding.detail)},
                        {"certain", finding.isCertain},
+                       {"weight", text(finding.weight)},
+                       {"bytes", finding.bytes},
+                       {"flops", finding.flops},
+                       {"share", finding.share},
                        {"fix", text(finding.isFixable ? group.fix : "")}});
     groups.push_back(json::Object{{"rule", group.rule},
                                   {"risk", group.risk},
@@ -100,6 +129,7 @@ void printLintReportAsJson(const LintReport &report, raw_ostream &stream) {
   }
   json::OStream(stream, 2).value(json::Object{{"chip", report.chip},
                                               {"rules", std::move(groups)},
+                                              {"trivial", report.trivial},
                                               {"unchecked", report.unchecked}});
   stream << '\n';
 }
@@ -117,6 +147,9 @@ what others have published, and none was checked on a device for this project.
 - **Chips.** `a13` to `a17` count as `m1` to `m5`, as in the ANE guide, and `a18` as `m5`.
 - **Samples.** Rules marked * depend on the range of a value. Without `inputs`, they report what is
   possible. Those marked ** are checked only with `inputs`.
+- **Speed.** These findings are ranked by their share of the bytes or the FLOPs of one call, in which
+  a flexible extent counts as 64. Those below `min-share` are left out, unless one fix removes ten
+  times that.
 - **Fixes.** A finding names its rule's fix only if that removes it. The advice is for the others.
 )";
 

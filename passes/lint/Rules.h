@@ -23,6 +23,9 @@ struct Hit {
   bool isCertain = true;
   /// False if the check already knows that the rule's fix leaves it.
   bool mayBeFixed = true;
+  /// For a rule about speed: the bytes at stake, where they are not the op's
+  /// FLOPs or else its results.
+  double bytes = 0;
 };
 
 /// What a check knows, and where it reports.

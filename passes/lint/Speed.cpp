@@ -6,6 +6,7 @@
 #include "dialect/ops/Geometry.h"
 #include "passes/analysis/Weights.h"
 #include "passes/lint/Checks.h"
+#include "passes/lint/Stakes.h"
 
 using namespace mlir;
 
@@ -32,17 +33,23 @@ void checkLastAxis(Operation *op, Inspection &in) {
                     static_cast<double>(row);
     if (growth >= 1.25)
       return void(in.report(op, "{} takes {:.3g} times its size",
-                            spellShape(shape), growth));
+                            spellShape(shape), growth)
+                      .bytes = nominalBytes(value) * (growth - 1));
   }
 }
 
 void checkLayout(Operation *op, Inspection &in) {
   auto matmul = dyn_cast<MatmulOp>(op);
+  auto isMatrix = [](Value value) {
+    return isConstant(value) && rankOf(value) == 2;
+  };
   if ((isa<LinearOp>(op) ||
        (isa<LayerNormOp>(op) && rankOf(op->getResult(0)) == 3) ||
-       (matmul && isConstant(matmul.getY()) && rankOf(matmul.getY()) == 2)) &&
+       (matmul && (isMatrix(matmul.getX()) || isMatrix(matmul.getY())))) &&
       holdsFloats(op->getResult(0)))
-    in.report(op, "on {}", spellShape(shapeOf(op->getOperand(0))));
+    in.report(
+        op, "on {}",
+        spellShape(shapeOf(op->getOperand(matmul && isMatrix(matmul.getX())))));
 }
 
 void checkCopy(Operation *op, Inspection &in) {
@@ -95,7 +102,8 @@ void checkTile(Operation *op, Inspection &in) {
     if (int64_t bytes = bytesOf(shapeOf(value));
         holdsFloats(value) && bytes > onChip)
       return void(in.report(op, "{} is {}", spellShape(shapeOf(value)),
-                            spellBytes(static_cast<double>(bytes))));
+                            spellBytes(static_cast<double>(bytes)))
+                      .bytes = static_cast<double>(bytes));
 }
 
 static bool isPalettized(Value weight) {

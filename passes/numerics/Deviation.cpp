@@ -57,16 +57,29 @@ Deviation::Deviation(const Tensor &baseline, const Tensor &unrounded,
   rounding = relativeError(roundingSum, wideNorm, baseline.size());
   inherited = relativeError(inheritedSum, norm, baseline.size());
   total = relativeError(totalSum, norm, baseline.size());
+  baselineNorm = std::sqrt(norm);
   underflows = flushed;
   inheritedZeros = zeros;
 }
 
-Tensor roundSignificands(const Tensor &floats) {
+double errorOfResult(const Tensor &baseline, const Tensor &found) {
+  if (baseline.shape() != found.shape())
+    return INFINITY;
+  if (found && found.dtype() != DType::String)
+    return Deviation(baseline, found, found).total;
+  return baseline.as<std::string>() == found.as<std::string>() ? 0 : INFINITY;
+}
+
+Tensor roundWithoutOverflow(const Tensor &floats) {
   if (floats.dtype() != DType::Fp32)
     return floats;
   constexpr int dropped = 13;
   Tensor result = floats.clone();
   for (float &x : result.as<float>()) {
+    if (std::abs(x) < smallestNormalFp16) {
+      x = static_cast<float>(std::rint(x / smallestFp16) * smallestFp16);
+      continue;
+    }
     auto bits = std::bit_cast<uint32_t>(x);
     bits += (1U << (dropped - 1)) - 1 + (bits >> dropped & 1);
     x = std::isnan(x) ? x : std::bit_cast<float>(bits >> dropped << dropped);

@@ -18,6 +18,8 @@ struct Deviation {
   double rounding = 0;
   double inherited = 0;
   double total = 0;
+  /// The L2 norm of the baseline.
+  double baselineNorm = 0;
 
   // Numbers of elements.
 
@@ -39,8 +41,12 @@ struct Deviation {
   bool isFinite() const { return overflows() + infinities() + nans == 0; }
 };
 
-/// Floats with fp16's 11 significant bits but fp32's range.
-Tensor roundSignificands(const Tensor &floats);
+/// The relative L2 error of an output. It is infinite if shapes or strings
+/// differ.
+double errorOfResult(const Tensor &baseline, const Tensor &found);
+
+/// Floats as fp16 would round them if it had no largest number.
+Tensor roundWithoutOverflow(const Tensor &floats);
 
 } // namespace mil
 

@@ -2,12 +2,15 @@
 
 #include "passes/numerics/Drift.h"
 
+#include "dialect/Constants.h"
 #include "dialect/Names.h"
-#include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/reference/Evaluator.h"
+#include "passes/analysis/NearestWeight.h"
 #include "passes/numerics/Blame.h"
+#include "passes/numerics/Runner.h"
 
+#include <cstring>
 #include <deque>
 
 using namespace mlir;
@@ -33,6 +36,7 @@ public:
              [this](const auto &step) { compare(step); }) {}
 
   FailureOr<std::vector<Tensor>> addSample(ArrayRef<Tensor> arguments);
+  FailureOr<std::vector<Tensor>> addCall(ArrayRef<Tensor> arguments);
   Drift result() const;
 
 private:
@@ -46,15 +50,20 @@ private:
   void remember(const reference::Step &step);
   std::optional<Record> recall(Operation *op);
   void compare(const reference::Step &step);
-  double ownError(const Record &record, unsigned index,
-                  const Deviation &deviation) const;
+  double ownError(const Record &record, const reference::Step &step,
+                  unsigned index, const Deviation &deviation) const;
   LogicalResult compareOutputs();
+  void carryStates(ArrayRef<Tensor> arguments);
 
   func::FuncOp function;
   DriftOptions options;
   Blame blame;
   reference::Interpreter baseline, half;
   unsigned samples = 0;
+  /// Of the present sample.
+  unsigned calls = 0;
+  /// As the last call left them.
+  std::vector<Tensor> exactStates, halfStates;
   std::deque<Record> records;
   int64_t recordedBytes = 0;
   DenseMap<Value, OpDrift> ops;
@@ -85,7 +94,9 @@ DriftAnalysis::Impl::recall(Operation *op) {
   return record;
 }
 
-double DriftAnalysis::Impl::ownError(const Record &record, unsigned index,
+double DriftAnalysis::Impl::ownError(const Record &record,
+                                     const reference::Step &step,
+                                     unsigned index,
                                      const Deviation &deviation) const {
   // Most ops add only the rounding of their result. One that magnifies the
   // error of its operands, as a difference of near equals does, is run again on
@@ -96,9 +107,10 @@ double DriftAnalysis::Impl::ownError(const Record &record, unsigned index,
       llvm::any_of(record.operands, std::logical_not<>()))
     return deviation.rounding;
   std::vector<Tensor> operands = record.operands;
-  for (auto [type, operand] : llvm::zip(op->getOperandTypes(), operands))
-    if (toDType(type) == DType::Fp16)
-      operand = roundSignificands(operand);
+  for (auto [value, operand, got] :
+       llvm::zip(op->getOperands(), operands, step.operands))
+    if (toDType(value.getType()) == DType::Fp16)
+      operand = isConstant(value) ? got : roundWithoutOverflow(operand);
   FailureOr<std::vector<Tensor>> results =
       evaluateOp(op, operands, Precision::Fp32);
   const Tensor &exact = record.results[index];
@@ -119,25 +131,28 @@ void DriftAnalysis::Impl::compare(const reference::Step &step) {
     Deviation deviation(isPaired ? record->results[index] : unrounded,
                         unrounded, result);
     if (isFloat(result.dtype())) {
-      double own =
-          isPaired ? ownError(*record, index, deviation) : deviation.rounding;
+      double own = isPaired ? ownError(*record, step, index, deviation)
+                            : deviation.rounding;
       OpDrift &drift = ops.try_emplace(value, OpDrift{value}).first->second;
       drift.ownError = std::max(drift.ownError, own);
       drift.inheritedError =
           std::max(drift.inheritedError, deviation.inherited);
       drift.error = std::max(drift.error, deviation.total);
+      drift.roundingError = std::max(drift.roundingError, deviation.rounding);
+      drift.norm = std::max(drift.norm, deviation.baselineNorm);
     }
     blame.observe(step, index, deviation);
   }
   blame.pass(step.op);
 }
 
-static double errorOf(const Tensor &exact, const Tensor &got) {
-  if (exact.shape() != got.shape())
-    return INFINITY;
-  if (holdsNumbers(got))
-    return Deviation(exact, got, got).total;
-  return exact.as<std::string>() == got.as<std::string>() ? 0 : INFINITY;
+static std::string describeWriter(Value state) {
+  Operation *writer = nullptr;
+  state.getParentBlock()->walk([&](WriteStateOp write) {
+    if (write.getInput() == state)
+      writer = write.getData().getDefiningOp();
+  });
+  return writer ? describeWithWeight(writer) : "";
 }
 
 LogicalResult DriftAnalysis::Impl::compareOutputs() {
@@ -145,21 +160,28 @@ LogicalResult DriftAnalysis::Impl::compareOutputs() {
                                  gots = half.inspect();
   if (failed(exacts) || failed(gots))
     return failure();
-  SmallVector<std::pair<Value, std::string>> ends;
-  for (auto [index, value] :
-       llvm::enumerate(function.front().getTerminator()->getOperands()))
-    ends.emplace_back(value, outputName(function, index));
-  for (BlockArgument argument : function.getArguments())
-    if (isa<StateType>(argument.getType()))
-      ends.emplace_back(argument, inputName(function, argument.getArgNumber()));
+  auto ends = resultsOf(function);
+  exactStates = ArrayRef(*exacts).drop_front(function.getNumResults()).vec();
+  halfStates.clear();
+  for (const Tensor &state :
+       ArrayRef(*gots).drop_front(function.getNumResults()))
+    halfStates.push_back(state.clone());
+  // One that was never written is still the caller's, which may change it.
+  for (Tensor &state : exactStates)
+    state = state.clone();
 
   outputs.resize(ends.size());
   for (auto [output, end, exact, got] :
        llvm::zip(outputs, ends, *exacts, *gots)) {
-    double error = errorOf(exact, got);
+    double error = errorOfResult(exact, got);
     NumberRange range = rangeOf(got);
     bool isBroken = blame.settle(end.first, error);
     output.name = end.second;
+    output.isState = isa<StateType>(end.first.getType());
+    if (error > options.tolerance && output.firstBadCall == 0) {
+      output.firstBadCall = calls;
+      output.writer = output.isState ? describeWriter(end.first) : "";
+    }
     output.range.merge(range);
     output.error = std::max(output.error, error);
     output.isFinite &= !range.hasNaN && !range.hasPositiveInfinity &&
@@ -168,11 +190,38 @@ LogicalResult DriftAnalysis::Impl::compareOutputs() {
   return success();
 }
 
+/// Elements that someone else has written since the last call, as another part
+/// of a split model does, have no better value than the one given.
+void DriftAnalysis::Impl::carryStates(ArrayRef<Tensor> arguments) {
+  std::vector<Tensor> given;
+  for (auto [type, argument] :
+       llvm::zip(function.getArgumentTypes(), arguments))
+    if (isa<StateType>(type))
+      given.push_back(argument);
+  for (auto [exact, left, now] : llvm::zip(exactStates, halfStates, given)) {
+    if (!isFloat(now.dtype()) || now.shape() != left.shape())
+      exact = now;
+    else if (std::memcmp(now.bytes(), left.bytes(), now.byteSize()) != 0)
+      for (int64_t i : llvm::seq(now.size()))
+        if (now.getFloat(i) != left.getFloat(i))
+          exact.setFloat(i, now.getFloat(i));
+  }
+  baseline.holdStates(exactStates);
+}
+
 FailureOr<std::vector<Tensor>>
 DriftAnalysis::Impl::addSample(ArrayRef<Tensor> arguments) {
   blame.startSample(samples++);
+  calls = 0;
+  return addCall(arguments);
+}
+
+FailureOr<std::vector<Tensor>>
+DriftAnalysis::Impl::addCall(ArrayRef<Tensor> arguments) {
   if (failed(baseline.start(arguments)) || failed(half.start(arguments)))
     return failure();
+  if (calls++ > 0)
+    carryStates(arguments);
   int64_t done = 0, total = std::ssize(function.front().getOperations()) - 1;
   for (Operation &op : function.front().without_terminator()) {
     records.clear();
@@ -214,6 +263,11 @@ DriftAnalysis::~DriftAnalysis() = default;
 FailureOr<std::vector<Tensor>>
 DriftAnalysis::addSample(ArrayRef<Tensor> arguments) {
   return impl->addSample(arguments);
+}
+
+FailureOr<std::vector<Tensor>>
+DriftAnalysis::addCall(ArrayRef<Tensor> arguments) {
+  return impl->addCall(arguments);
 }
 
 Drift DriftAnalysis::result() const { return impl->result(); }

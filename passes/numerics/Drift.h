@@ -30,6 +30,10 @@ struct OpDrift {
   /// The error that it would have if it were exact on the operands that it got.
   double inheritedError = 0;
   double error = 0;
+  /// What rounding its result adds.
+  double roundingError = 0;
+  /// The L2 norm in the baseline.
+  double norm = 0;
 };
 
 enum class FailureKind : uint8_t { Overflow, Underflow, NaN };
@@ -71,6 +75,12 @@ struct OutputDrift {
   double error = 0;
   /// A -inf that the model was given, or holds as a constant, counts as finite.
   bool isFinite = true;
+  bool isState = false;
+  /// The first of a sample's calls after which it is beyond the tolerance,
+  /// counted from 1, or 0.
+  unsigned firstBadCall = 0;
+  /// Of a state: the op whose result is last written to it, if any.
+  std::string writer;
 };
 
 /// Its values and ops belong to the function that was measured.
@@ -106,6 +116,10 @@ public:
   /// the states among the arguments.
   mlir::FailureOr<std::vector<Tensor>>
   addSample(llvm::ArrayRef<Tensor> arguments);
+  /// The same for a further call of the last sample. The baseline goes on from
+  /// states of its own, which are never rounded.
+  mlir::FailureOr<std::vector<Tensor>>
+  addCall(llvm::ArrayRef<Tensor> arguments);
   Drift result() const;
 
 private:

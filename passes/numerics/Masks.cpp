@@ -40,7 +40,7 @@ static bool passesOn(OpOperand &use) {
          isa<FloatType>(elementTypeOf(op->getResult(0)));
 }
 
-static bool onlyMasks(OpOperand &first) {
+bool onlyMasks(OpOperand &first) {
   SetVector<OpOperand *> uses;
   uses.insert(&first);
   for (size_t i = 0; i < uses.size(); ++i) {

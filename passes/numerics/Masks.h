@@ -20,6 +20,10 @@ struct MaskSource {
   bool isReplaceable;
 };
 
+/// Whether the value of this use goes nowhere but into the scores of a softmax,
+/// as a mask or a bias does.
+bool onlyMasks(mlir::OpOperand &use);
+
 /// Empty unless `op` is a `softmax` or a fused attention.
 llvm::SmallVector<MaskSource> findMaskSources(mlir::Operation *op,
                                               const RangeMap &ranges);

@@ -4,6 +4,7 @@
 
 #include "dialect/Canonicalize.h"
 #include "dialect/Constants.h"
+#include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/weights/WeightStore.h"
@@ -34,8 +35,36 @@ bool narrowsWithOp(OpOperand &operand) {
   if (isa<RsqrtOp, LogOp, InverseOp>(op) && operand.getOperandNumber() == 1 &&
       opset >= Opset::ios17)
     return false;
+  // coremltools takes this parameter in fp32 alone.
+  if (isa<CropResizeOp>(op) && getParam(operand).name == "spatial_scale")
+    return false;
   return isFp32(operand.get()) &&
          getParam(operand).accepts(Float16Type::get(op->getContext()), opset);
+}
+
+constexpr StringLiteral keptSuffix = "_keep_fp32";
+
+bool isKeptInFp32(Operation *op) {
+  return opNameOf(op).value_or("").contains(keptSuffix);
+}
+
+void markKeptInFp32(Operation *op) {
+  if (isKeptInFp32(op) || op->getNumResults() == 0)
+    return;
+  SmallVector<StringRef> names = llvm::map_to_vector(
+      op->getResults(), [](Value result) { return nameOf(result); });
+  StringRef stem =
+      opNameOf(op).value_or(names[0].empty() ? kindOf(op) : names[0]);
+  op->setLoc(namedLoc(op->getLoc(), names, (stem + keptSuffix).str()));
+}
+
+void markRemainingFp32(Operation *root) {
+  RangeMap unknown;
+  Narrowing narrowing(root, unknown);
+  root->walk([&](Operation *op) {
+    if (computesInFp32(op) && narrowing.findObstacle(op).empty())
+      markKeptInFp32(op);
+  });
 }
 
 /// Whether whole numbers in the op's operands give whole numbers of like size.
@@ -124,6 +153,8 @@ StringRef Narrowing::findObstacle(Operation *op) {
       !llvm::all_of(op->getResultTypes(), isTensor) ||
       llvm::none_of(op->getOpOperands(), narrowsWithOp))
     return "this opset has no fp16 form of it";
+  if (isKeptInFp32(op))
+    return "an earlier pass kept it so";
   if (indexArithmetic.contains(op))
     return "it computes integers, which fp16 holds only up to 2048";
   auto overflows = [&](Value value, const NumberRange &range) {

@@ -13,6 +13,13 @@ bool computesInFp32(mlir::Operation *op);
 /// Whether the operand is fp32, and becomes fp16 when its op does.
 bool narrowsWithOp(mlir::OpOperand &operand);
 
+/// Records that `op` is in fp32 for a reason, so that later passes leave it so.
+/// The mark is a suffix of the op's `name`, which every container keeps.
+void markKeptInFp32(mlir::Operation *op);
+bool isKeptInFp32(mlir::Operation *op);
+/// Marks the ops that are in fp32 though nothing in the text says why.
+void markRemainingFp32(mlir::Operation *root);
+
 class Narrowing {
 public:
   /// `ranges` may be empty, and must outlive this.

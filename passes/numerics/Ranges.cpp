@@ -3,13 +3,7 @@
 #include "passes/numerics/Ranges.h"
 
 #include "dialect/Constants.h"
-#include "dialect/Program.h"
-#include "dialect/Types.h"
 #include "lib/reference/Interpreter.h"
-#include "lib/support/Limits.h"
-#include "lib/support/Status.h"
-#include "lib/tensor/Conversion.h"
-#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -56,74 +50,6 @@ NumberRange rangeOf(const Tensor &tensor) {
   }
   range.merge({low, high, smallest});
   return range;
-}
-
-static std::string listInputs(func::FuncOp function) {
-  std::string text = "the function's inputs are:";
-  for (BlockArgument input : function.getArguments())
-    text += fmt::format("\n  {}: {}", inputName(function, input.getArgNumber()),
-                        spell(input.getType()));
-  return text;
-}
-
-/// A state that has no array starts as zeros, which would hide a misspelling.
-static void warnOfMisspeltState(func::FuncOp function,
-                                const TensorMap &arrays) {
-  llvm::StringSet<> known;
-  for (auto any : function->getParentOfType<ModuleOp>().getOps<func::FuncOp>())
-    for (unsigned index : llvm::seq(any.getNumArguments()))
-      known.insert(inputName(any, index));
-  auto stray = llvm::find_if(
-      arrays, [&](const auto &array) { return !known.contains(array.first); });
-  if (stray == arrays.end())
-    return;
-  for (unsigned index : llvm::seq(function.getNumArguments()))
-    if (std::string name = inputName(function, index); !arrays.contains(name))
-      emitWarning(
-          UnknownLoc::get(function.getContext()),
-          fmt::format("'{}' is not an input, and state '{}' starts as zeros",
-                      stray->first, name));
-}
-
-static absl::StatusOr<Tensor> bindArgument(func::FuncOp function,
-                                           BlockArgument argument,
-                                           const TensorMap &arrays) {
-  std::string name = inputName(function, argument.getArgNumber());
-  std::optional<DType> type = toDType(argument.getType());
-  if (!type || !isa<RankedTensorType, StateType>(argument.getType()))
-    return invalid("input '{}' is {}; expected a tensor", name,
-                   spell(argument.getType()));
-  Shape shape = shapeOf(argument).vec();
-  auto found = arrays.find(name);
-  if (found == arrays.end()) {
-    std::optional<int64_t> count = checkedElementCount(shape);
-    if (!isa<StateType>(argument.getType()) || !count)
-      return invalid("there is no array for input '{}'; {}", name,
-                     listInputs(function));
-    MIL_RETURN_IF_ERROR(checkAllocation(name, byteSize(*type, *count)));
-    return Tensor(*type, shape);
-  }
-  Tensor array = found->second;
-  // Core ML gives a scalar as a vector of one element.
-  if (array.size() == 1 && array.rank() + shape.size() == 1)
-    array = array.reshaped(Shape(shape.size(), 1));
-  if (failed(verifyCompatibleShape(shape, array.shape())) ||
-      (array.dtype() == DType::String) != (type == DType::String))
-    return invalid("input '{}' is {}; expected {}", name, array.typeName(),
-                   spell(argument.getType()));
-  return convertInput(fmt::format("input '{}'", name), array, *type);
-}
-
-absl::StatusOr<Arguments> bindArguments(func::FuncOp function,
-                                        const TensorMap &arrays) {
-  Arguments arguments;
-  for (BlockArgument argument : function.getArguments()) {
-    absl::StatusOr<Tensor> tensor = bindArgument(function, argument, arrays);
-    MIL_RETURN_IF_ERROR(tensor.status());
-    arguments.push_back(*tensor);
-  }
-  warnOfMisspeltState(function, arrays);
-  return arguments;
 }
 
 FailureOr<RangeMap>

@@ -13,14 +13,21 @@
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "lib/reference/Interpreter.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Conversion.h"
 #include "lib/tensor/Distance.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
+#include "passes/analysis/NearestWeight.h"
+#include "passes/numerics/Binding.h"
+#include "passes/numerics/Host.h"
+#include "passes/numerics/Narrowing.h"
 #include "passes/numerics/Probe.h"
+#include "passes/numerics/Runner.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/xxhash.h"
 
 #include <cmath>
@@ -36,14 +43,31 @@ namespace {
 using Results =
     llvm::MapVector<std::string, Tensor, std::map<std::string, unsigned>>;
 
-/// The relative L2 error. It is infinite if the types differ, or the places
-/// that are not finite do, and for any departure from a result that was all
-/// zeros.
-double strictError(const Tensor &found, const Tensor &expected) {
+/// Gives `expected` the finite numbers that `found` has in place of its NaNs,
+/// and says how many.
+int64_t acceptRepairs(const Tensor &found, Tensor &expected) {
+  if (found.shape() != expected.shape() || !isFloat(found.dtype()) ||
+      !rangeOf(expected).hasNaN)
+    return 0;
+  expected = expected.clone();
+  int64_t count = 0;
+  for (int64_t i : llvm::seq(found.size()))
+    if (std::isnan(expected.getFloat(i)) && std::isfinite(found.getFloat(i))) {
+      expected.setFloat(i, found.getFloat(i));
+      ++count;
+    }
+  return count;
+}
+
+/// The relative L2 error, apart from NaNs that became finite. It is infinite if
+/// the types differ, or the other places that are not finite do, and for any
+/// departure from a result that was all zeros.
+double strictError(const Tensor &found, Tensor expected) {
   if (found.shape() != expected.shape() || found.dtype() != expected.dtype())
     return INFINITY;
   if (found.dtype() == DType::String)
     return found.as<std::string>() == expected.as<std::string>() ? 0 : INFINITY;
+  acceptRepairs(found, expected);
   Distance distance = measureDistance(found, expected);
   return distance.squaredError == 0
              ? 0
@@ -132,6 +156,58 @@ llvm::MapVector<StringRef, Value> namedValues(func::FuncOp function) {
   return values;
 }
 
+Arguments argumentsFor(func::FuncOp function, const TensorMap &inputs) {
+  Arguments arguments;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    arguments.push_back(
+        inputs.at(inputName(function, index)).cast(*toDType(type)));
+  return arguments;
+}
+
+FailureOr<Results> run(func::FuncOp function, const Runner &runner,
+                       const TensorMap &inputs) {
+  FailureOr<std::vector<Tensor>> tensors =
+      runner(argumentsFor(function, inputs));
+  if (failed(tensors))
+    return failure();
+  Results results;
+  for (auto [place, tensor] : llvm::zip(resultsOf(function), *tensors))
+    results[place.second] = tensor;
+  return results;
+}
+
+/// The first op whose result is stored as fp16 even at fp32 precision, and is
+/// too large for that.
+Operation *findOverflow(func::FuncOp function, const TensorMap &inputs) {
+  Operation *first = nullptr;
+  auto listen = [&](const reference::Step &step) {
+    for (auto [value, tensor] : llvm::zip(step.op->getResults(), step.results))
+      if (!first && toDType(value.getType()) == DType::Fp16 &&
+          (isa<CastOp>(step.op) ||
+           llvm::any_of(value.getUsers(),
+                        llvm::IsaPred<func::ReturnOp, WriteStateOp>)) &&
+          rangeOf(tensor).magnitude() > largestFp16)
+        first = step.op;
+  };
+  reference::Interpreter interpreter(function, reference::Rounding::None,
+                                     listen);
+  return succeeded(interpreter.runBody(argumentsFor(function, inputs)))
+             ? first
+             : nullptr;
+}
+
+int64_t countKeptInFp32(func::FuncOp function) {
+  int64_t count = 0;
+  function.walk([&](Operation *op) { count += isKeptInFp32(op); });
+  return count;
+}
+
+/// One run of a function.
+struct Trial {
+  TensorMap inputs;
+  Results results;
+};
+
 /// A function as a pass left it.
 struct Snapshot {
   explicit Snapshot(func::FuncOp function)
@@ -139,9 +215,8 @@ struct Snapshot {
 
   Probe probe;
   OperationFingerPrint fingerprint;
-  TensorMap inputs;
-  /// Of `inputs`, once it has run.
-  std::optional<Results> results;
+  /// On the first sample, once it has run.
+  std::optional<Trial> first;
 };
 
 class NumericsVerifier : public PassInstrumentation {
@@ -165,7 +240,8 @@ public:
       if (before && before->fingerprint == OperationFingerPrint(function))
         continue;
       auto after = std::make_unique<Snapshot>(function);
-      if (before && failed(check(pass->getArgument(), *before, *after)))
+      if (before &&
+          failed(check(pass->getArgument(), *before, *after, function)))
         return signalPassFailure(pass);
       changed[function.getName().str()] = std::move(after);
     }
@@ -186,7 +262,8 @@ private:
     std::set<std::string> known;
     for (func::FuncOp function : functionsIn(program))
       known.merge(interfaceNames(function).first);
-    for (const std::string &name : llvm::make_first_range(options.inputs))
+    RawSample first = options.samples.read(0).value_or(RawSample());
+    for (const std::string &name : llvm::make_first_range(first.arrays))
       if (!known.contains(name))
         emitWarning(UnknownLoc::get(program->getContext())) << fmt::format(
             "no function has an input or a state '{}'; expected one of {}",
@@ -204,15 +281,40 @@ private:
     return nullptr;
   }
 
+  /// The arrays of a sample, with its pictures and the optional inputs.
+  FailureOr<TensorMap> readSample(size_t index, func::FuncOp function) {
+    if (options.samples.size() == 0)
+      return TensorMap();
+    Location nowhere = UnknownLoc::get(function.getContext());
+    auto warn = [&](const std::string &message) {
+      if (warned.insert({"", message}).second)
+        emitWarning(nowhere, message);
+    };
+    absl::StatusOr<RawSample> sample = options.samples.read(index);
+    if (!sample.ok())
+      return LogicalResult(emitError(nowhere, messageOf(sample.status())));
+    std::vector<Port> ports = portsOf(function).value_or(std::vector<Port>());
+    absl::StatusOr<TensorMap> fitted = sample->arraysFor(ports, warn);
+    // A picture may be meant for another function of the model.
+    if (!fitted.ok())
+      warn(messageOf(fitted.status()));
+    TensorMap arrays = fitted.value_or(sample->arrays);
+    for (const Port &port : ports)
+      if (port.feature.optional)
+        if (absl::StatusOr<Tensor> value = port.defaultValue(); value.ok())
+          arrays.try_emplace(port.name(), *value);
+    return arrays;
+  }
+
   FailureOr<Tensor> makeInput(func::FuncOp function, BlockArgument input,
-                              const SeedRange &range) {
+                              const TensorMap &sample, const SeedRange &range) {
     std::string name = inputName(function, input.getArgNumber());
     std::optional<DType> type = toDType(input.getType());
     if (!type)
       return LogicalResult(
           emitError(sourceLoc(function.getLoc())) << fmt::format(
               "cannot make a value for the input {}", describe(input)));
-    if (auto given = options.inputs.find(name); given != options.inputs.end()) {
+    if (auto given = sample.find(name); given != sample.end()) {
       Tensor tensor = given->second;
       if (rankOf(input) == 0 && tensor.size() == 1)
         tensor = tensor.reshaped({});
@@ -249,72 +351,43 @@ private:
     return seededTensor(name, *type, shape, range);
   }
 
-  FailureOr<Results> run(func::FuncOp function, Executable &executable,
-                         const TensorMap &inputs) {
-    SmallVector<Tensor> arguments;
-    for (BlockArgument input : function.getArguments()) {
-      const Tensor &tensor =
-          inputs.at(inputName(function, input.getArgNumber()));
-      Tensor argument = tensor.cast(*toDType(input.getType()));
-      arguments.push_back(isa<StateType>(input.getType()) ? argument.clone()
-                                                          : argument);
-    }
-    FailureOr<std::vector<Tensor>> outputs = executable.run(arguments);
-    if (failed(outputs))
-      return failure();
-    Results results;
-    for (auto [index, output] : llvm::enumerate(*outputs))
-      results[outputName(function, index)] = output;
-    for (BlockArgument input : function.getArguments())
-      if (isa<StateType>(input.getType()))
-        results[inputName(function, input.getArgNumber())] =
-            arguments[input.getArgNumber()];
-    return results;
+  FailureOr<Runner> compile(func::FuncOp function) const {
+    return makeRunner(function, options.precision, options.compiler);
   }
 
-  FailureOr<Results> run(func::FuncOp function, const TensorMap &inputs) {
-    FailureOr<std::unique_ptr<Executable>> executable =
-        options.compiler(function, options.precision);
-    return failed(executable) ? FailureOr<Results>(failure())
-                              : run(function, **executable, inputs);
+  FailureOr<Results> runOnce(func::FuncOp function, const TensorMap &inputs) {
+    FailureOr<Runner> runner = compile(function);
+    return failed(runner) ? FailureOr<Results>(failure())
+                          : run(function, *runner, inputs);
   }
 
   /// Runs `before` on inputs that suit `after`, whose shapes may be narrower.
-  LogicalResult runFirst(Snapshot &before, func::FuncOp after) {
-    func::FuncOp function = before.probe.function();
-    if (before.results &&
-        function.getArgumentTypes() == after.getArgumentTypes())
-      return success();
-    FailureOr<std::unique_ptr<Executable>> executable =
-        options.compiler(function, options.precision);
-    if (failed(executable))
-      return failure();
-    before.results.reset();
+  std::optional<Trial> runFirst(func::FuncOp before, const Runner &runner,
+                                func::FuncOp after, const TensorMap &sample) {
+    std::optional<Trial> trial;
     for (const SeedRange &range : seedRanges) {
       TensorMap inputs;
       for (BlockArgument input : after.getArguments()) {
-        FailureOr<Tensor> tensor = makeInput(after, input, range);
+        FailureOr<Tensor> tensor = makeInput(after, input, sample, range);
         if (failed(tensor))
-          return failure();
+          return std::nullopt;
         inputs[inputName(after, input.getArgNumber())] = *tensor;
       }
-      bool isLastHope = !before.results && &range == std::end(seedRanges) - 1;
-      ScopedDiagnosticHandler retry(function.getContext(), [&](Diagnostic &) {
+      bool isLastHope = !trial && &range == std::end(seedRanges) - 1;
+      ScopedDiagnosticHandler retry(before.getContext(), [&](Diagnostic &) {
         return failure(isLastHope);
       });
-      FailureOr<Results> results = run(function, **executable, inputs);
+      FailureOr<Results> results = run(before, runner, inputs);
       if (failed(results))
         continue;
       bool isTelling =
           llvm::all_of(llvm::make_second_range(*results), hasFiniteElement);
-      if (isTelling || !before.results) {
-        before.inputs = std::move(inputs);
-        before.results = *std::move(results);
-      }
+      if (isTelling || !trial)
+        trial = {std::move(inputs), *std::move(results)};
       if (isTelling)
         break;
     }
-    return success(before.results.has_value());
+    return trial;
   }
 
   /// The first value of `after` that differs from its namesake in `before`.
@@ -336,8 +409,9 @@ private:
         news.push_back(next->second);
         elements += elementCountOf(next->second);
       }
-      FailureOr<Results> expected = run(Probe(before, olds).function(), inputs);
-      FailureOr<Results> found = run(Probe(after, news).function(), inputs);
+      FailureOr<Results> expected =
+          runOnce(Probe(before, olds).function(), inputs);
+      FailureOr<Results> found = runOnce(Probe(after, news).function(), inputs);
       if (failed(expected) || failed(found))
         break;
       for (auto [value, got, wanted] : llvm::zip(news, *found, *expected))
@@ -348,7 +422,82 @@ private:
     return std::nullopt;
   }
 
-  LogicalResult check(StringRef pass, Snapshot &before, Snapshot &after) {
+  bool isNew(func::FuncOp function, const std::string &subject) {
+    return warned.insert({function.getName().str(), subject}).second;
+  }
+
+  /// Whether result `name`, which has changed, is nearer to what `old` gives
+  /// with nothing rounded to fp16.
+  bool isCorrected(func::FuncOp old, const Trial &trial,
+                   const std::string &name, const Tensor &found,
+                   double tolerance) {
+    FailureOr<Results> unrounded =
+        run(old, makeUnroundedRunner(old), trial.inputs);
+    if (failed(unrounded) || !isFloat(found.dtype()))
+      return false;
+    Tensor exact = unrounded->lookup(name).cast(found.dtype());
+    double before = strictError(trial.results.lookup(name), exact),
+           after = strictError(found, exact);
+    return after <= tolerance || (after < before && std::isfinite(before));
+  }
+
+  LogicalResult compare(StringRef pass, func::FuncOp old, func::FuncOp function,
+                        const Trial &trial, const Results &results) {
+    Location loc = sourceLoc(function.getLoc());
+    double tolerance = options.tolerance.value_or(
+        involvesFp16(old) || involvesFp16(function) ? 5e-3 : 1e-4);
+    for (auto [name, expected] : trial.results) {
+      Tensor found = results.lookup(name);
+      NumberRange range = rangeOf(expected);
+      if (int64_t count = acceptRepairs(found, expected);
+          count > 0 && isNew(function, name))
+        emitRemark(loc) << fmt::format(
+            "--{} makes {} NaN of '{}' finite, with nothing to compare them to",
+            pass, count, name);
+      double error = strictError(found, expected);
+      Operation *overflow = error > tolerance || !range.isFinite()
+                                ? findOverflow(old, trial.inputs)
+                                : nullptr;
+      bool corrects =
+          error > tolerance &&
+          (overflow || countKeptInFp32(function) > countKeptInFp32(old)) &&
+          isCorrected(old, trial, name, found, tolerance);
+      if (overflow && isNew(function, "overflow " + name))
+        emitWarning(sourceLoc(overflow->getLoc())) << fmt::format(
+            "the baseline itself overflows: before --{}, {} is too large for "
+            "fp16 on these inputs",
+            pass, describeWithWeight(overflow));
+      if (!hasFiniteElement(expected) && !corrects && isNew(function, name))
+        emitWarning(loc) << fmt::format(
+            "'{}' is nowhere finite on these inputs, so comparing it shows "
+            "little; give real ones with --inputs",
+            name);
+      if (corrects && isNew(function, name))
+        emitRemark(loc) << fmt::format(
+            "--{} changes '{}', toward its value with nothing rounded to fp16",
+            pass, name);
+      if (error <= tolerance || corrects)
+        continue;
+      auto first = findFirstDifference(old, function, trial.inputs, tolerance);
+      InFlightDiagnostic report =
+          emitError(loc) << fmt::format(
+              "--{} changes the results of function '{}': '{}' has a relative "
+              "error of {:.3g}; expected at most {:g}",
+              pass, function.getName(), name, error, tolerance);
+      if (first)
+        report.attachNote(sourceLoc(first->first.getLoc())) << fmt::format(
+            "the first value that differs is {}{}, by {:.3g}",
+            describe(first->first),
+            spellNear(nearestWeight(first->first.getDefiningOp())),
+            first->second);
+      return report;
+    }
+    return success();
+  }
+
+  /// `original` is what `after` is a copy of.
+  LogicalResult check(StringRef pass, Snapshot &before, Snapshot &after,
+                      func::FuncOp original) {
     func::FuncOp old = before.probe.function(),
                  function = after.probe.function();
     Location loc = sourceLoc(function.getLoc());
@@ -360,44 +509,43 @@ private:
           pass, function.getName());
       return success();
     }
-    if (failed(runFirst(before, function)))
-      return emitError(loc) << fmt::format(
-                 "cannot verify --{}: function '{}' does not run before it; if "
-                 "it needs particular inputs, give them with --inputs",
-                 pass, old.getName());
-    FailureOr<Results> results = run(function, before.inputs);
-    if (failed(results))
-      return emitError(loc)
-             << fmt::format("--{} breaks function '{}': it no longer runs",
-                            pass, function.getName());
-
-    double tolerance = options.tolerance.value_or(
-        involvesFp16(old) || involvesFp16(function) ? 5e-3 : 1e-4);
-    for (const auto &[name, expected] : *before.results) {
-      if (!hasFiniteElement(expected) &&
-          warned.insert({function.getName().str(), name}).second)
-        emitWarning(loc) << fmt::format(
-            "'{}' is nowhere finite on these inputs, so comparing it shows "
-            "little; give real ones with --inputs",
-            name);
-      double error = strictError(results->lookup(name), expected);
-      if (error <= tolerance)
-        continue;
-      std::string message =
-          fmt::format("--{} changes the results of function '{}': '{}' has a "
-                      "relative error "
-                      "of {:.3g}; expected at most {:g}",
-                      pass, function.getName(), name, error, tolerance);
-      auto first = findFirstDifference(old, function, before.inputs, tolerance);
-      InFlightDiagnostic report = emitError(loc) << message;
-      if (first)
-        report.attachNote(sourceLoc(first->first.getLoc()))
-            << fmt::format("the first value that differs is {}, by {:.3g}",
-                           describe(first->first), first->second);
-      return report;
+    auto progress = Host::of(loc.getContext())
+                        .progressOf(fmt::format("Verifying --{}", pass));
+    int64_t count = std::max<int64_t>(std::ssize(options.samples), 1);
+    llvm::scope_exit finish([&] { progress(count, count); });
+    FailureOr<Runner> runOld, runNew;
+    for (int64_t index : llvm::seq(count)) {
+      progress(index, count);
+      std::optional<Trial> trial;
+      if (index == 0 && old.getArgumentTypes() == function.getArgumentTypes())
+        trial = before.first;
+      if (!trial) {
+        FailureOr<TensorMap> sample = readSample(index, original);
+        if (failed(sample))
+          return failure();
+        if (succeeded(runOld) || succeeded(runOld = compile(old)))
+          trial = runFirst(old, *runOld, function, *sample);
+      }
+      if (!trial)
+        return emitError(loc) << fmt::format(
+                   "cannot verify --{}: function '{}' does not run before it; "
+                   "if it needs particular inputs, give them with --inputs",
+                   pass, old.getName());
+      // Its packed weights need not be in memory beside the other's.
+      if (index == count - 1)
+        runOld = failure();
+      FailureOr<Results> results;
+      if (succeeded(runNew) || succeeded(runNew = compile(function)))
+        results = run(function, *runNew, trial->inputs);
+      if (failed(results))
+        return emitError(loc)
+               << fmt::format("--{} breaks function '{}': it no longer runs",
+                              pass, function.getName());
+      if (failed(compare(pass, old, function, *trial, *results)))
+        return failure();
+      if (index == 0)
+        after.first = {std::move(trial->inputs), *std::move(results)};
     }
-    after.inputs = before.inputs;
-    after.results = *std::move(results);
     return success();
   }
 

@@ -4,14 +4,17 @@
 #define MIL_PASSES_NUMERICS_VERIFYNUMERICS_H
 
 #include "lib/execution/Executable.h"
+#include "lib/samples/SampleFiles.h"
 #include "mlir/Pass/PassInstrumentation.h"
 
 namespace mil {
 
 struct VerifyNumericsOptions {
+  /// Without one, the reference evaluator runs the model.
   Compiler compiler;
-  /// Inputs and initial states by name. The others get seeded values.
-  TensorMap inputs;
+  /// Inputs and states that a sample leaves out get seeded values, unless they
+  /// are optional.
+  SampleFiles samples;
   /// The largest relative L2 error of an output or a state. By default it is
   /// 1e-4, or 5e-3 for a function with fp16 values.
   std::optional<double> tolerance;
@@ -19,8 +22,8 @@ struct VerifyNumericsOptions {
 };
 
 /// Fails each pass that changes a function's results, with an error that names
-/// the pass and the first value that differs. It serves one program, and its
-/// context must not be multithreaded.
+/// the pass and the first value that differs. A NaN may become finite. It
+/// serves one program, and its context must not be multithreaded.
 std::unique_ptr<mlir::PassInstrumentation>
 createNumericsVerifier(VerifyNumericsOptions options);
 

@@ -1,6 +1,7 @@
 //===- Main.cpp - Runs passes on a model ----------------------------------===//
 
 #include "dialect/Notices.h"
+#include "lib/engine/HostScope.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassManager.h"
@@ -9,6 +10,7 @@
 #include "passes/Passes.h"
 #include "tools/common/CommandLine.h"
 #include "tools/common/Output.h"
+#include "tools/mil-opt/PassProgress.h"
 #include "tools/mil-opt/Plugins.h"
 #include "tools/mil-opt/Splitting.h"
 #include "tools/mil-opt/TestCases.h"
@@ -103,6 +105,7 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
       return reportError(message);
     reportWarning(message);
   }
+  HostScope host(&model->context(), showPassProgress());
   for (ModuleOp program : model->programs())
     if (failed(transform(program)))
       return failure();

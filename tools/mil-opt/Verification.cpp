@@ -2,10 +2,8 @@
 
 #include "tools/mil-opt/Verification.h"
 
-#include "lib/jit/Jit.h"
-#include "lib/reference/Evaluator.h"
 #include "lib/support/Status.h"
-#include "lib/tensor/Npz.h"
+#include "passes/numerics/Host.h"
 #include "passes/numerics/VerifyNumerics.h"
 #include "tools/common/CommandLine.h"
 
@@ -19,9 +17,10 @@ static cl::opt<bool> verifyNumerics(
     cl::desc(
         "Run the model before and after each pass, and stop at a difference"),
     cl::cat(toolCategory()));
-static cl::opt<std::string> inputsPath(
+static cl::list<std::string> inputs(
     "inputs",
-    cl::desc("Inputs and states to verify on, in place of seeded ones"),
+    cl::desc("Samples to verify on, in place of seeded ones: an .npz file, a "
+             "picture, a folder or NAME=FILE"),
     cl::value_desc("in.npz"), cl::cat(toolCategory()));
 static cl::opt<double> tolerance(
     "tolerance",
@@ -41,39 +40,32 @@ static cl::opt<VerifyEngine>
                                  "The plain loops that define the ops")),
            cl::init(VerifyEngine::Jit), cl::cat(toolCategory()));
 
-static FailureOr<std::unique_ptr<Executable>> compile(func::FuncOp function,
-                                                      Precision precision) {
-  if (engine == VerifyEngine::Reference)
-    return compileReference(function, precision);
-  FailureOr<std::unique_ptr<JitExecutable>> compiled =
-      compileJit(function, {.precision = precision});
-  if (failed(compiled))
-    return failure();
-  return std::unique_ptr<Executable>(*std::move(compiled));
-}
-
 LogicalResult addVerification(PassManager &passes) {
   if (!verifyNumerics) {
-    for (cl::Option *flag :
-         std::array<cl::Option *, 3>{&inputsPath, &tolerance, &engine})
+    for (cl::Option *flag : std::array<cl::Option *, 3>{std::addressof(inputs),
+                                                        &tolerance, &engine})
       if (flag->getNumOccurrences())
         return reportError(
             fmt::format("--{} needs --mil-verify-numerics", flag->ArgStr));
     return success();
   }
-  VerifyNumericsOptions options{.compiler = compile};
+  VerifyNumericsOptions options;
+  if (engine == VerifyEngine::Jit)
+    options.compiler = Host::of(passes.getContext()).compiler;
   if (tolerance.getNumOccurrences()) {
     if (!(tolerance >= 0))
       return reportError(fmt::format("--tolerance is {}; expected 0 or more",
                                      tolerance.getValue()));
     options.tolerance = tolerance;
   }
-  if (!inputsPath.empty()) {
-    absl::StatusOr<TensorMap> inputs = readNpz(inputsPath.getValue());
-    if (!inputs.ok())
-      return reportError(messageOf(inputs.status()));
-    options.inputs = *std::move(inputs);
-  }
+  absl::StatusOr<SampleFiles> samples =
+      SampleFiles::list(std::vector(inputs.begin(), inputs.end()));
+  if (!samples.ok())
+    return reportError(messageOf(samples.status()));
+  // A wrong path shows even if no pass changes anything.
+  if (absl::Status status = samples->read(0).status(); !status.ok())
+    return reportError(messageOf(status));
+  options.samples = *std::move(samples);
   passes.getContext()->disableMultithreading();
   passes.addInstrumentation(createNumericsVerifier(std::move(options)));
   return success();

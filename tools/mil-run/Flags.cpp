@@ -65,9 +65,11 @@ cl::opt<uint64_t> seed("seed", cl::value_desc("N"),
                        cl::desc("The seed of random inputs and weights"),
                        cl::cat(running));
 
-cl::list<std::string> samples("inputs", cl::value_desc("in.npz"),
-                              cl::desc("Inputs and initial states, by name"),
-                              cl::cat(arrays));
+cl::list<std::string> samples(
+    "inputs", cl::value_desc("in.npz"),
+    cl::desc(
+        "Inputs and initial states by name, a picture, or a folder of either"),
+    cl::cat(arrays));
 cl::list<std::string>
     inputs("input", cl::value_desc("name=file"),
            cl::desc("One input, from an .npy, PNG or JPEG file"),
@@ -96,6 +98,10 @@ cl::opt<std::string> trace("trace", cl::value_desc("t.json"),
                            cl::cat(checking));
 cl::opt<bool>
     drift("drift", cl::desc("Find where fp16 breaks; --inputs may be repeated"),
+          cl::cat(checking));
+cl::opt<unsigned>
+    calls("calls", cl::value_desc("N"), cl::init(1),
+          cl::desc("With --drift: carry the state over N calls of each sample"),
           cl::cat(checking));
 cl::list<std::string>
     compare("compare", cl::value_desc("model"),
@@ -146,9 +152,10 @@ absl::Status checkValues(const Flags &flags) {
     return invalid("--tolerance needs --drift, --compare or --expect");
   if (!html.empty() && !drift && compare.empty())
     return invalid("--html needs --drift or --compare");
-  if (flags.samples.size() > 1 && (flags.needsOutputs() || !drift))
-    return invalid("--inputs names {} files; only --drift takes more than one",
-                   flags.samples.size());
+  if (calls.getNumOccurrences() && !drift)
+    return invalid("--calls needs --drift");
+  if (calls == 0)
+    return invalid("--calls is 0; expected at least 1");
   return absl::OkStatus();
 }
 
@@ -174,6 +181,7 @@ absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
               .benchmark = benchmark,
               .profile = profile,
               .drift = drift,
+              .calls = calls,
               .compare = splitFiles(compare),
               .expect = expect,
               .tolerance = tolerance,

@@ -11,7 +11,7 @@ struct Flags {
   std::vector<std::filesystem::path> models;
   EngineOptions engine;
 
-  /// One `.npz` for each sample.
+  /// An `.npz` or a picture for each sample, or folders of them.
   std::vector<std::filesystem::path> samples;
   /// The name and file of each input given alone.
   std::vector<std::pair<std::string, std::filesystem::path>> inputs;
@@ -28,6 +28,7 @@ struct Flags {
   unsigned benchmark = 0;
   bool profile = false;
   bool drift = false;
+  unsigned calls = 1;
   std::vector<std::filesystem::path> compare;
   std::string expect;
   double tolerance = 0;

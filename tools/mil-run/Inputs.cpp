@@ -3,8 +3,6 @@
 #include "tools/mil-run/Inputs.h"
 
 #include "lib/support/Status.h"
-#include "lib/tensor/Image.h"
-#include "lib/tensor/Npy.h"
 #include "lib/tensor/Npz.h"
 #include "tools/common/CommandLine.h"
 
@@ -38,20 +36,6 @@ absl::Status checkSpelling(const Engine &engine, const TensorMap &arrays) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> pictureFor(const Engine &engine, const std::string &name,
-                                  const Tensor &pixels) {
-  const Port *port = findPort(engine.inputs(), name);
-  if (!port)
-    return notAnInput(engine, name);
-  absl::StatusOr<Tensor> value = port->fromPixels(pixels);
-  if (value.ok() && port->feature.kind != FeatureKind::Image)
-    reportWarning(
-        fmt::format("the model does not call '{}' an image; it gets pixels "
-                    "from 0 to 255, not normalized",
-                    name));
-  return value;
-}
-
 absl::Status addRandomInputs(const Engine &engine, uint64_t seed,
                              TensorMap &arrays) {
   for (const Port &port : engine.inputs()) {
@@ -67,27 +51,18 @@ absl::Status addRandomInputs(const Engine &engine, uint64_t seed,
 
 } // namespace
 
-absl::StatusOr<InputFiles> readInputFiles(const Flags &flags) {
+absl::StatusOr<InputFiles> openInputFiles(const Flags &flags) {
   InputFiles files;
-  for (const std::filesystem::path &path : flags.samples) {
-    absl::StatusOr<TensorMap> arrays = readNpz(path);
-    if (!arrays.ok())
-      return arrays.status();
-    files.samples.push_back(*std::move(arrays));
-  }
-  if (files.samples.empty())
-    files.samples.emplace_back();
-  for (const auto &[name, path] : flags.inputs) {
-    bool picture = isPicture(path);
-    absl::StatusOr<Tensor> value = picture ? readImage(path) : readNpy(path);
-    if (!value.ok())
-      return value.status();
-    if (picture)
-      files.pictures[name] = *value;
-    else
-      for (TensorMap &arrays : files.samples)
-        arrays[name] = *value;
-  }
+  for (const std::filesystem::path &path : flags.samples)
+    MIL_RETURN_IF_ERROR(files.samples.add(path));
+  for (const auto &[name, path] : flags.inputs)
+    MIL_RETURN_IF_ERROR(files.samples.share(name, path));
+  if (files.samples.size() > 1 && (flags.needsOutputs() || !flags.drift))
+    return invalid("--inputs names {} files; only --drift takes more than one",
+                   files.samples.size());
+  absl::StatusOr<RawSample> first = files.samples.read(0);
+  MIL_RETURN_IF_ERROR(first.status());
+  files.first = *std::move(first);
   if (!flags.expect.empty()) {
     absl::StatusOr<TensorMap> expected = readNpz(flags.expect);
     MIL_RETURN_IF_ERROR(expected.status());
@@ -98,29 +73,19 @@ absl::StatusOr<InputFiles> readInputFiles(const Flags &flags) {
   return files;
 }
 
-absl::StatusOr<std::vector<Sample>>
-makeSamples(InputFiles files, const Engine &engine, const Flags &flags) {
+absl::StatusOr<Sample> fitSample(const RawSample &raw, const Engine &engine,
+                                 const Flags &flags) {
   for (const auto &[name, path] : flags.inputs)
     if (!takes(engine, name))
       return notAnInput(engine, name);
-  for (const auto &[name, pixels] : files.pictures) {
-    absl::StatusOr<Tensor> value = pictureFor(engine, name, pixels);
-    if (!value.ok())
-      return value.status();
-    for (TensorMap &arrays : files.samples)
-      arrays[name] = *value;
-  }
-  std::vector<Sample> samples;
-  for (TensorMap &arrays : files.samples) {
-    MIL_RETURN_IF_ERROR(checkSpelling(engine, arrays));
-    if (flags.randomInputs)
-      MIL_RETURN_IF_ERROR(addRandomInputs(engine, flags.seed, arrays));
-    absl::StatusOr<Sample> sample = makeSample(engine, arrays);
-    if (!sample.ok())
-      return sample.status();
-    samples.push_back(*std::move(sample));
-  }
-  return samples;
+  absl::StatusOr<TensorMap> arrays =
+      raw.arraysFor(engine.inputs(),
+                    [](const std::string &warning) { reportWarning(warning); });
+  MIL_RETURN_IF_ERROR(arrays.status());
+  MIL_RETURN_IF_ERROR(checkSpelling(engine, *arrays));
+  if (flags.randomInputs)
+    MIL_RETURN_IF_ERROR(addRandomInputs(engine, flags.seed, *arrays));
+  return makeSample(engine, *arrays);
 }
 
 } // namespace mil

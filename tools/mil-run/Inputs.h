@@ -4,23 +4,25 @@
 #define MIL_TOOLS_MIL_RUN_INPUTS_H
 
 #include "lib/engine/Sample.h"
+#include "lib/samples/SampleFiles.h"
 #include "tools/mil-run/Flags.h"
 
 namespace mil {
 
-/// Files are read before the model is compiled, so a wrong path shows at once.
+/// Files are opened before the model is compiled, so a wrong path shows at
+/// once.
 struct InputFiles {
-  /// At least one, and each includes the arrays given alone.
-  std::vector<TensorMap> samples;
-  TensorMap pictures;
+  SampleFiles samples;
+  /// The first sample, which is empty if the flags name none.
+  RawSample first;
   TensorMap expected;
 };
 
-absl::StatusOr<InputFiles> readInputFiles(const Flags &flags);
+absl::StatusOr<InputFiles> openInputFiles(const Flags &flags);
 
-/// Fits the files to the model, and adds any random inputs.
-absl::StatusOr<std::vector<Sample>>
-makeSamples(InputFiles files, const Engine &engine, const Flags &flags);
+/// Fits a sample to the model, and adds any random inputs.
+absl::StatusOr<Sample> fitSample(const RawSample &raw, const Engine &engine,
+                                 const Flags &flags);
 
 } // namespace mil
 

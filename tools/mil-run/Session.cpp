@@ -2,14 +2,18 @@
 
 #include "tools/mil-run/Session.h"
 
+#include "dialect/Constants.h"
+#include "dialect/Types.h"
 #include "lib/engine/report/Formatting.h"
 #include "lib/engine/report/Reports.h"
 #include "lib/support/Status.h"
+#include "tools/common/CommandLine.h"
+#include "tools/common/Terminal.h"
 #include "tools/mil-run/Destinations.h"
 #include "tools/mil-run/Inputs.h"
 #include "tools/mil-run/Outputs.h"
+#include "tools/mil-run/RepairCommand.h"
 #include "tools/mil-run/Summary.h"
-#include "tools/mil-run/Terminal.h"
 #include "tools/mil-run/TextFile.h"
 
 namespace fs = std::filesystem;
@@ -24,6 +28,28 @@ std::string nameModels(const std::vector<fs::path> &paths) {
   for (const fs::path &path : paths)
     names.push_back((path / "").parent_path().filename().string());
   return fmt::to_string(fmt::join(names, ", "));
+}
+
+llvm::StringRef nameOf(Precision precision) {
+  return precision == Precision::Fp32   ? "fp32"
+         : precision == Precision::Fp16 ? "fp16"
+                                        : "fast";
+}
+
+bool computeInFp16(const Engine::Models &models) {
+  bool found = false;
+  auto search = [&](Model &model) {
+    for (mlir::ModuleOp program : model.programs())
+      program.walk([&](mlir::Operation *op) {
+        for (mlir::Value result : op->getResults())
+          found |=
+              toDType(result.getType()) == DType::Fp16 && !isConstant(result);
+      });
+    return mlir::success();
+  };
+  for (const std::shared_ptr<LoadedModel> &model : models)
+    model->use(search).IgnoreError();
+  return found;
 }
 
 class Session {
@@ -43,6 +69,8 @@ public:
       MIL_RETURN_IF_ERROR(drift());
     if (!flags.compare.empty())
       MIL_RETURN_IF_ERROR(compare());
+    if (!flags.expect.empty())
+      qualifyExpectation();
     if (!flags.report.empty())
       MIL_RETURN_IF_ERROR(
           writeText(flags.report, spellJson(std::move(report))));
@@ -51,9 +79,7 @@ public:
 
 private:
   absl::Status prepare() {
-    absl::StatusOr<InputFiles> files = readInputFiles(flags);
-    MIL_RETURN_IF_ERROR(files.status());
-    expected = std::move(files->expected);
+    MIL_RETURN_IF_ERROR(assign(files, openInputFiles(flags)));
     MIL_RETURN_IF_ERROR(assign(models, Engine::loadModels(flags.models)));
     MIL_RETURN_IF_ERROR(assign(others, Engine::loadModels(flags.compare)));
     MIL_RETURN_IF_ERROR(checkDestinations(flags, models));
@@ -66,14 +92,14 @@ private:
       ProgressLine line("Compiling");
       MIL_RETURN_IF_ERROR(assign(engine, Engine::create(models, options)));
     }
-    return assign(samples, makeSamples(*std::move(files), *engine, flags));
+    return assign(sample,
+                  fitSample(std::exchange(files.first, {}), *engine, flags));
   }
 
   absl::StatusOr<TensorMap> timeCalls() {
     absl::StatusOr<Benchmark> times = [&] {
       ProgressLine line("Timing");
-      return benchmark(*engine, samples.front(), flags.benchmark,
-                       line.callback());
+      return benchmark(*engine, sample, flags.benchmark, line.callback());
     }();
     MIL_RETURN_IF_ERROR(times.status());
     report["median_ms"] = times->medianMilliseconds;
@@ -87,13 +113,13 @@ private:
 
   absl::Status produceOutputs() {
     absl::StatusOr<TensorMap> outputs =
-        flags.benchmark ? timeCalls() : runSample(*engine, samples.front());
+        flags.benchmark ? timeCalls() : runSample(*engine, sample);
     MIL_RETURN_IF_ERROR(outputs.status());
     if (!flags.outputs.empty() && flags.outputs != "/dev/null")
       MIL_RETURN_IF_ERROR(writeOutputs(flags, *engine, *outputs));
     if (!flags.expect.empty()) {
       Comparison comparison =
-          compareOutputs(*outputs, expected, flags.tolerance);
+          compareOutputs(*outputs, files.expected, flags.tolerance);
       passed = comparison.passed();
       present(comparison);
     } else if (flags.outputs.empty()) {
@@ -107,7 +133,7 @@ private:
     MIL_RETURN_IF_ERROR(values.status());
     absl::StatusOr<Profile> times = [&] {
       ProgressLine line("Profiling");
-      return profileSample(*engine, samples.front(), *values);
+      return profileSample(*engine, sample, *values);
     }();
     MIL_RETURN_IF_ERROR(times.status());
     if (flags.profile)
@@ -117,15 +143,57 @@ private:
                : writeText(flags.trace, spellJson(toTrace(*times)));
   }
 
-  absl::Status drift() {
+  bool passesInFp16() {
+    ProgressLine line("Running in fp16");
     engine.reset();
+    EngineOptions options = flags.engine;
+    options.jit.precision = Precision::Fp16;
+    auto rounding = Engine::create(models, options);
+    absl::StatusOr<TensorMap> outputs =
+        rounding.ok() ? runSample(**rounding, sample) : rounding.status();
+    return outputs.ok() &&
+           compareOutputs(*outputs, files.expected, flags.tolerance).passed();
+  }
+
+  /// Says at which precision the verdict of `--expect` holds.
+  void qualifyExpectation() {
+    Precision precision = flags.engine.jit.precision;
+    report["precision"] = nameOf(precision);
+    llvm::outs() << fmt::format("Computed with --precision={}.\n",
+                                nameOf(precision));
+    if (!passed || precision == Precision::Fp16 || !computeInFp16(models))
+      return;
+    bool holds = passesInFp16();
+    report["passed_in_fp16"] = holds;
+    if (!holds)
+      llvm::outs()
+          << "It passes only because fp16 values were kept in fp32, "
+             "and fails with --precision=fp16. --drift finds the op.\n";
+  }
+
+  absl::Status drift() {
+    if (flags.calls > 1 && engine->states().empty())
+      reportWarning("the model has no state, so --calls changes nothing");
+    DriftRequest request{.samples = std::max<size_t>(files.samples.size(), 1),
+                         .tolerance = flags.tolerance,
+                         .calls = engine->states().empty() ? 1 : flags.calls};
+    request.readSample = [&](size_t index) -> absl::StatusOr<Sample> {
+      if (index == 0)
+        return sample;
+      absl::StatusOr<RawSample> raw = files.samples.read(index);
+      MIL_RETURN_IF_ERROR(raw.status());
+      absl::StatusOr<Sample> fitted = fitSample(*raw, *engine, flags);
+      return fitted.ok()
+                 ? fitted
+                 : invalid("{}: {}", raw->name, messageOf(fitted.status()));
+    };
     absl::StatusOr<DriftReport> findings = [&] {
       ProgressLine line("Running fp16 and fp32");
-      return reportDrift(models, flags.engine, samples, flags.tolerance,
-                         line.callback());
+      return reportDrift(models, flags.engine, request, line.callback());
     }();
     MIL_RETURN_IF_ERROR(findings.status());
     passed = findings->passed;
+    findings->repairCommand = spellRepair(flags);
     present(*findings);
     return writePage(*findings,
                      nameModels(flags.models) + ": fp16 against fp32");
@@ -135,7 +203,7 @@ private:
     engine.reset();
     absl::StatusOr<Comparison> comparison = [&] {
       ProgressLine line("Comparing");
-      return compareModels(models, others, flags.engine, samples.front(),
+      return compareModels(models, others, flags.engine, sample,
                            flags.tolerance, line.callback());
     }();
     MIL_RETURN_IF_ERROR(comparison.status());
@@ -173,8 +241,9 @@ private:
   /// Those of `--compare`.
   Engine::Models others;
   std::unique_ptr<Engine> engine;
-  std::vector<Sample> samples;
-  TensorMap expected;
+  InputFiles files;
+  /// The first, which is the only one unless there is `--drift`.
+  Sample sample;
   double compileMilliseconds = 0;
   llvm::json::Object report;
   bool passed = true;

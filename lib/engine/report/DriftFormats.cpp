@@ -43,6 +43,42 @@ std::vector<std::string> describeFirstFailure(const DriftReport &report) {
   return lines;
 }
 
+/// Causes that no single op's error shows.
+std::vector<std::string> describeCauses(const DriftReport &report) {
+  constexpr size_t mostStates = 3;
+  std::vector<std::string> lines;
+  for (const OutputDrift &state : report.outputs)
+    if (state.isState && state.firstBadCall > 1 && lines.size() < mostStates)
+      lines.push_back(fmt::format(
+          "State '{}' drifts over the calls: it passes the tolerance at call "
+          "{} of {}, and reaches {}. Each call rounds it{}, and no pass "
+          "changes a state's type.",
+          state.name, state.firstBadCall, report.calls, spellError(state.error),
+          state.writer.empty() ? "" : " after " + state.writer));
+  if (report.grids.empty())
+    return lines;
+  const DriftReport::Grid &first = report.grids.front();
+  lines.push_back(fmt::format(
+      "Activations are quantized, and rounding to their grid is what magnifies "
+      "the error: a small difference moves a value by a whole step. {} turns "
+      "{} into {}{}.",
+      describe(first.place), spellError(first.errorBefore),
+      spellError(first.errorAfter),
+      report.grids.size() > 1
+          ? fmt::format(", and {} more do the like", report.grids.size() - 1)
+          : ""));
+  return lines;
+}
+
+/// The repair looks at one call, so it would not find what builds up.
+bool needsRepair(const DriftReport &report) {
+  return !report.repairCommand.empty() && !report.passed &&
+         llvm::any_of(report.outputs, [&](const OutputDrift &output) {
+           return severity(output) > report.tolerance &&
+                  output.firstBadCall <= 1;
+         });
+}
+
 std::vector<const DriftReport::Op *> byOwnError(const DriftReport &report) {
   std::vector<const DriftReport::Op *> ranked;
   llvm::append_range(ranked, llvm::make_pointer_range(report.ops));
@@ -99,6 +135,8 @@ std::string toText(const DriftReport &report) {
     if (failures.size() > mostFailures)
       text += fmt::format("  and {} more\n", failures.size() - mostFailures);
   }
+  for (const std::string &cause : describeCauses(report))
+    text += cause + '\n';
 
   std::vector<std::vector<std::string>> rows = {
       {"own error", "inherited", "range in fp32", "op"}};
@@ -108,21 +146,35 @@ std::string toText(const DriftReport &report) {
                       op->range.spell(), describe(op->place)});
   if (rows.size() > 1)
     text += "\nThe ops that add the most error:\n" + formatTable(rows);
+  if (needsRepair(report))
+    text += fmt::format("\nTo repair it:\n  {}\n", report.repairCommand);
   return text;
 }
 
 json::Object toJson(const DriftReport &report) {
-  json::Array ops, failures, outputs;
+  json::Array ops, failures, outputs, grids;
   for (const DriftReport::Op *op : byOwnError(report))
     ops.push_back(opToJson(*op));
   for (const DriftReport::BrokenOp &failure : report.failures)
     failures.push_back(failureToJson(failure));
   for (const OutputDrift &output : report.outputs)
-    outputs.push_back(json::Object{{"name", output.name},
-                                   {"relative_error", jsonNumber(output.error)},
-                                   {"finite", output.isFinite},
-                                   {"range", rangeToJson(output.range)}});
+    outputs.push_back(json::Object{
+        {"name", output.name},
+        {"relative_error", jsonNumber(output.error)},
+        {"finite", output.isFinite},
+        {"state", output.isState},
+        {"first_bad_call",
+         output.firstBadCall ? json::Value(output.firstBadCall) : nullptr},
+        {"range", rangeToJson(output.range)}});
+  for (const DriftReport::Grid &grid : report.grids) {
+    json::Object entry = toJson(grid.place);
+    entry["error_before"] = jsonNumber(grid.errorBefore);
+    entry["error_after"] = jsonNumber(grid.errorAfter);
+    grids.push_back(std::move(entry));
+  }
   return json::Object{
+      {"calls", report.calls},
+      {"grids", std::move(grids)},
       {"passed", report.passed},
       {"tolerance", report.tolerance},
       {"first_failure", report.failures.empty()
@@ -143,8 +195,14 @@ std::string toHtml(const DriftReport &report, const std::string &title) {
                         {"magnitude", "magnitude in fp32", Page::Chart::Range}},
             .culprit = report.failures.empty()
                            ? ""
-                           : report.failures.front().place.name};
+                           : report.failures.front().place.name,
+            .ranking = "own_error"};
   llvm::append_range(page.findings, describeFirstFailure(report));
+  llvm::append_range(page.findings, describeCauses(report));
+  if (needsRepair(report)) {
+    page.findings.emplace_back("To repair it:");
+    page.command = report.repairCommand;
+  }
   for (const DriftReport::Op &op : report.ops) {
     json::Object row = opToJson(op);
     // A NaN that fp32 has too is no error, but must not be drawn as a healthy

@@ -2,6 +2,8 @@
 
 #include "lib/engine/report/Formatting.h"
 
+#include "passes/analysis/NearestWeight.h"
+
 #include <cmath>
 
 namespace json = llvm::json;
@@ -11,7 +13,8 @@ namespace mil {
 std::string describe(const Place &place) {
   return fmt::format("{}{}'{}'{}", place.kind, place.kind.empty() ? "" : " ",
                      place.name,
-                     place.line ? fmt::format(" (line {})", place.line) : "");
+                     place.line ? fmt::format(" (line {})", place.line) : "") +
+         spellNear(place.weight);
 }
 
 std::string formatTable(llvm::ArrayRef<std::vector<std::string>> rows) {
@@ -42,6 +45,8 @@ json::Object toJson(const Place &place) {
     object["op"] = place.kind;
   if (place.line)
     object["line"] = place.line;
+  if (!place.weight.empty())
+    object["weight"] = place.weight;
   return object;
 }
 
@@ -66,7 +71,9 @@ std::string renderPage(Page page) {
                                             {"tolerance", page.tolerance},
                                             {"columns", std::move(columns)},
                                             {"rows", std::move(page.rows)},
-                                            {"culprit", page.culprit}});
+                                            {"culprit", page.culprit},
+                                            {"command", page.command},
+                                            {"ranking", page.ranking}});
   llvm::StringRef layout =
 #include "lib/engine/report/Page.html.inc"
       ;

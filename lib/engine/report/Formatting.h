@@ -9,7 +9,7 @@
 
 namespace mil {
 
-/// `softmax 'probs' (line 12)`
+/// `softmax 'probs' (line 12) near 'q_weight'`
 std::string describe(const Place &place);
 
 /// Columns, indented by two and aligned left. The first row is the heading.
@@ -20,7 +20,7 @@ std::string spellError(double error);
 
 /// The number, or null if it is not finite.
 llvm::json::Value jsonNumber(double value);
-/// `name`, `op` and `line`.
+/// `name`, `op`, `line` and `weight`.
 llvm::json::Object toJson(const Place &place);
 /// Indented, with a final newline.
 std::string spellJson(llvm::json::Value value);
@@ -40,11 +40,15 @@ struct Page {
   std::vector<std::string> findings;
   bool passed = true;
   double tolerance = 0;
-  /// Those after `name`, `op` and `line`.
+  /// Those after `name`, `op`, `weight` and `line`.
   std::vector<Column> columns;
   llvm::json::Array rows;
   /// The value to mark in the charts, if any.
   std::string culprit;
+  /// A command line that repairs what was found, if any.
+  std::string command;
+  /// The column whose largest rows open the page, if any.
+  std::string ranking;
 };
 
 std::string renderPage(Page page);

@@ -23,6 +23,8 @@ h2 { font-size: 16px; margin: 26px 0 2px; }
 #findings.failed { border-color: var(--bad); }
 #findings p { margin: 4px 0; }
 #findings p:first-child { font-weight: 600; }
+#command { padding: 8px 14px; border: 1px solid var(--rule); white-space: pre-wrap;
+           overflow-wrap: anywhere; user-select: all; }
 .legend span { margin-right: 18px; font-size: 13px; }
 .plot { overflow-x: auto; }
 .readout, #count { color: var(--faint); font-size: 13px; min-height: 1.5em; margin: 0; }
@@ -32,7 +34,7 @@ input { font: inherit; margin: 6px 12px 6px 0; padding: 2px 8px; }
 table { border-collapse: collapse; width: 100%; font-size: 13px; }
 th, td { padding: 3px 9px; border-bottom: 1px solid var(--rule); text-align: left; }
 td { font-variant-numeric: tabular-nums; }
-td:first-child { font-family: ui-monospace, monospace; overflow-wrap: anywhere; }
+td.name { font-family: ui-monospace, monospace; overflow-wrap: anywhere; }
 th button { all: unset; cursor: pointer; white-space: nowrap; }
 th button:focus-visible { outline: 2px solid var(--s0); }
 th[aria-sort=ascending] button::after { content: " \25B2"; }
@@ -44,18 +46,21 @@ th[aria-sort=descending] button::after { content: " \25BC"; }
 <body>
 <h1></h1>
 <div id="findings"></div>
+<pre id="command" hidden></pre>
+<section id="worst" hidden><h2>The ops that add the most error</h2>
+<div class="plot"><table><thead><tr></tr></thead><tbody></tbody></table></div></section>
 <noscript>This report needs JavaScript.</noscript>
 <section id="error"><h2>Relative error along the model</h2></section>
 <section id="range"><h2>Largest magnitude along the model</h2></section>
 <h2>Values</h2>
-<input type="search" placeholder="Filter by name or op" aria-label="Filter"><span id="count"></span>
-<div class="plot"><table><thead><tr></tr></thead><tbody></tbody></table></div>
+<input type="search" placeholder="Filter by name, op or weight" aria-label="Filter"><span id="count"></span>
+<div class="plot" id="all"><table><thead><tr></tr></thead><tbody></tbody></table></div>
 <script id="data" type="application/json">@DATA@</script>
 <script>
 "use strict";
 const $ = selector => document.querySelector(selector);
 const page = JSON.parse($("#data").textContent);
-const FP16_MAX = 65504, MOST_ROWS = 500;
+const FP16_MAX = 65504, MOST_ROWS = 500, WORST_ROWS = 8;
 const rows = page.rows.map((row, index) => {
   for (const key in row) if (row[key] === null) row[key] = Infinity;
   return {...row, order: index + 1};
@@ -141,33 +146,47 @@ function drawChart(kind, limits, lowest) {
 }
 
 const columns = [{key: "name", label: "value"}, {key: "op", label: "op"},
-                 {key: "line", label: "line"}, ...page.columns];
-const alignment = column => column.chart || column.key === "line" ? "number" : "";
+                 {key: "weight", label: "nearest weight"}, {key: "line", label: "line"}]
+    .filter(column => column.key === "name" || rows.some(row => row[column.key]))
+    .concat(page.columns);
+const alignment = column => column.chart || column.key === "line" ? "number"
+                                                                  : column.key === "op" ? "" : "name";
 let sortKey = "order", direction = 1;
+
+function addRow(body, row) {
+  const tr = add(body, "tr");
+  for (const column of columns) {
+    const value = row[column.key], limit = {error: page.tolerance, range: FP16_MAX}[column.chart];
+    add(tr, "td", {class: alignment(column) + (value > limit ? " bad" : "")}, spell(value, column));
+  }
+}
+
+// The op that broke comes first, even if its own error is small, as an underflow's is.
+function drawWorst() {
+  const rank = row => page.culprit && row.name === page.culprit ? Infinity : Math.min(row[page.ranking], Number.MAX_VALUE);
+  const worst = rows.filter(row => rank(row) > 0).sort((a, b) => rank(b) - rank(a));
+  $("#worst").hidden = !worst.length;
+  for (const column of columns) add($("#worst thead tr"), "th", {class: alignment(column)}, column.label);
+  for (const row of worst.slice(0, WORST_ROWS)) addRow($("#worst tbody"), row);
+}
 
 function drawTable() {
   const filter = $("input").value.toLowerCase();
-  const shown = rows.filter(row => `${row.name} ${row.op}`.toLowerCase().includes(filter));
+  const shown = rows.filter(row => `${row.name} ${row.op} ${row.weight ?? ""}`.toLowerCase().includes(filter));
   const key = row => row[sortKey] ?? "";
   shown.sort((a, b) => direction * ((key(a) > key(b)) - (key(a) < key(b))));
   $("#count").textContent = shown.length > MOST_ROWS
       ? `The first ${MOST_ROWS} of ${shown.length}; sort or filter to see others.`
       : `${shown.length} of ${rows.length}`;
-  $("tbody").replaceChildren();
-  for (const row of shown.slice(0, MOST_ROWS)) {
-    const tr = add($("tbody"), "tr");
-    for (const column of columns) {
-      const value = row[column.key], limit = {error: page.tolerance, range: FP16_MAX}[column.chart];
-      add(tr, "td", {class: alignment(column) + (value > limit ? " bad" : "")}, spell(value, column));
-    }
-  }
+  $("#all tbody").replaceChildren();
+  for (const row of shown.slice(0, MOST_ROWS)) addRow($("#all tbody"), row);
 }
 
 document.title = $("h1").textContent = page.title;
 $("#findings").className = page.passed ? "" : "failed";
 for (const finding of page.findings) add($("#findings"), "p", {}, finding);
 for (const column of columns) {
-  const th = add($("thead tr"), "th", {class: alignment(column)});
+  const th = add($("#all thead tr"), "th", {class: alignment(column)});
   add(th, "button", {}, column.label).onclick = () => {
     direction = sortKey === column.key ? -direction : column.chart ? -1 : 1;
     sortKey = column.key;
@@ -178,6 +197,9 @@ for (const column of columns) {
 }
 $("input").oninput = drawTable;
 drawTable();
+$("#command").textContent = page.command;
+$("#command").hidden = !page.command;
+if (page.ranking) drawWorst();
 if (rows.length) {
   drawChart("error", [[page.tolerance, "tolerance"]], -9);
   drawChart("range", [[FP16_MAX, "fp16's largest, 65504"], [2 ** -14, "smallest normal"],

@@ -53,16 +53,17 @@ json::Object toJson(const Profile &profile) {
   for (const KernelProfile &kernel : profile.kernels) {
     json::Array ops;
     for (const Place &op : kernel.ops)
-      ops.push_back(toJson(op));
-    kernels.push_back(
-        json::Object{{"kernel", kernel.kernel},
-                     {"ops", std::move(ops)},
-                     {"calls", kernel.calls},
-                     {"ms", kernel.microseconds / 1e3},
-                     {"flops", kernel.flops},
-                     {"bytes", kernel.bytes},
-                     {"gflops_per_s", kernel.gigaflopsPerSecond()},
-                     {"gb_per_s", kernel.gigabytesPerSecond()}});
+      ops.push_back(toJson(Place{op.name, op.kind, op.line}));
+    kernels.push_back(json::Object{
+        {"kernel", kernel.kernel},
+        {"ops", std::move(ops)},
+        {"weight", kernel.ops.empty() ? "" : kernel.ops.front().weight},
+        {"calls", kernel.calls},
+        {"ms", kernel.microseconds / 1e3},
+        {"flops", kernel.flops},
+        {"bytes", kernel.bytes},
+        {"gflops_per_s", kernel.gigaflopsPerSecond()},
+        {"gb_per_s", kernel.gigabytesPerSecond()}});
   }
   return json::Object{{"kernels", std::move(kernels)},
                       {"kernel_ms", profile.microseconds / 1e3}};

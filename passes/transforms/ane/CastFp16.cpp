@@ -1,16 +1,18 @@
 //===- CastFp16.cpp - Moves fp32 arithmetic to fp16 -----------------------===//
 
+#include "passes/transforms/ane/CastFp16.h"
+
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
 #include "dialect/NamePatterns.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
+#include "lib/reference/Interpreter.h"
 #include "lib/weights/WeightStore.h"
-#include "mlir/Pass/Pass.h"
 #include "passes/numerics/Narrowing.h"
-#include "passes/numerics/Samples.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
+#include "passes/transforms/stabilize/SelfCheck.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
@@ -56,7 +58,11 @@ FailureOr<Value> Narrower::halveConstant(Builder &builder, Value value) {
     if (half.size() == 1 && half.getFloat(0) == 0 && tensor->getFloat(0) != 0)
       half.setFloat(0, std::copysign(smallestFp16, tensor->getFloat(0)));
     weightsOf(op->getContext()).release(*tensor);
-    return builder.constant(half);
+    FailureOr<Value> stored = builder.constant(half);
+    if (succeeded(stored))
+      stored->getDefiningOp()->setAttr(reference::unroundedAttrName,
+                                       constant.getVal());
+    return stored;
   }
   SmallVector<Argument> changes;
   for (OpOperand &part : op->getOpOperands()) {
@@ -138,7 +144,8 @@ namespace {
 struct CastFp16Pass : impl::CastFp16PassBase<CastFp16Pass> {
   using Base::Base;
 
-  LogicalResult run() {
+  /// Gives whether any op moved.
+  FailureOr<bool> narrow(const Samples &samples) {
     ModuleOp program = getOperation();
     NamePatterns kept(keep);
     std::vector<Operation *> ops;
@@ -149,10 +156,9 @@ struct CastFp16Pass : impl::CastFp16PassBase<CastFp16Pass> {
           }))
         ops.push_back(op);
     });
-    auto samples = readSamples(&getContext(), inputs);
-    if (failed(samples) || ops.empty())
-      return samples;
-    FailureOr<RangeMap> ranges = measureRanges(program, *samples);
+    if (ops.empty())
+      return false;
+    FailureOr<RangeMap> ranges = measureRanges(samples);
     if (failed(ranges))
       return failure();
 
@@ -165,12 +171,13 @@ struct CastFp16Pass : impl::CastFp16PassBase<CastFp16Pass> {
       return !obstacle.empty();
     });
     for (const auto &[obstacle, left] : obstacles)
-      emitRemark(
-          sourceLoc(left[0]->getLoc()),
-          fmt::format("{} stays in fp32: {}{}", describe(left[0]), obstacle,
-                      left.size() == 1 ? ""
-                                       : fmt::format(" (and {} more like it)",
-                                                     left.size() - 1)));
+      emitRemark(sourceLoc(left[0]->getLoc()),
+                 fmt::format("{} stays in fp32: {}{}",
+                             describeWithWeight(left[0]), obstacle,
+                             left.size() == 1
+                                 ? ""
+                                 : fmt::format(" (and {} more like it)",
+                                               left.size() - 1)));
 
     Narrower narrower(&getContext());
     for (OpOperand *mask : narrowing.masksToRaise()) {
@@ -181,14 +188,43 @@ struct CastFp16Pass : impl::CastFp16PassBase<CastFp16Pass> {
       if (failed(narrower.narrow(op)))
         return failure();
     removeDeadOps(program);
-    return success();
+    return !ops.empty();
+  }
+
+  LogicalResult run(SelfCheck &check) {
+    FailureOr<bool> moved = narrow(check.samples());
+    // Even as a step it repairs at once, while constants can still be restored.
+    bool isRight =
+        succeeded(moved) && (outer ? !*moved || succeeded(check.repair())
+                                   : succeeded(check.finish()));
+    getOperation().walk(
+        [](ConstOp op) { op->removeAttr(reference::unroundedAttrName); });
+    return success(isRight);
+  }
+
+  LogicalResult run() {
+    if (outer)
+      return run(*outer);
+    auto check =
+        SelfCheck::start(getArgument(), getOperation(), *inputs, tolerance);
+    return failed(check) ? failure() : run(**check);
   }
 
   void runOnOperation() override {
     if (failed(run()))
       signalPassFailure();
   }
+
+  SelfCheck *outer = nullptr;
 };
 } // namespace
+
+std::unique_ptr<Pass> createCastFp16Step(SelfCheck &check,
+                                         ArrayRef<std::string> keep) {
+  auto pass = std::make_unique<CastFp16Pass>(
+      CastFp16PassOptions{.keep = llvm::to_vector(keep)});
+  pass->outer = &check;
+  return pass;
+}
 
 } // namespace mil

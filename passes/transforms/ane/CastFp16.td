@@ -11,9 +11,13 @@ def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
     fp16, is wholly below its normal numbers or comes from an unknown op, or if
     one of its scalar parameters is in an absent weight file. So does
     element-wise arithmetic, a sum or a change of layout on the way to an
-    integer or to the bounds of a `range_1d`. With `inputs`, every value that
-    the samples give must fit too. Without them nothing is known of the
-    activations, so check the result with `mil-run --drift`.
+    integer or to the bounds of a `range_1d`. So does an op that an earlier pass
+    kept in fp32, whose `name` holds `_keep_fp32`.
+
+    With `inputs`, every value that the samples give must fit too, and the pass
+    [checks its work](neural-engine.md#the-check): it repairs what departs from
+    the source, and fails if an error stays beyond `tolerance`. Without them it
+    says that nothing was checked.
 
     ```
     tensor<fp32, [4, 8]> y = linear(weight = w, x = x);
@@ -27,8 +31,10 @@ def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
   }];
   let options = [
     ListOption<"inputs", "inputs", "std::string",
-               "Samples of the inputs and states, as .npz files">,
+               "Samples: .npz files, pictures, folders of them, or NAME=FILE for one input">,
     ListOption<"keep", "keep", "std::string",
                "Ops to leave in fp32: kinds, or patterns of their results' names">,
+    Option<"tolerance", "tolerance", "double", "2e-2",
+           "The largest relative L2 error of an output or a state, on the samples">,
   ];
 }

@@ -132,7 +132,10 @@ struct FixAnePass : impl::FixAnePassBase<FixAnePass> {
             fmt::format("--mil-fix-ane has no rewrite for '{}'{}", rule->id,
                         rule->fix.flag.empty() ? ""
                                                : "; use " + rule->spellFix()));
-    FailureOr<RangeMap> ranges = measureRanges(getOperation(), *inputs);
+    FailureOr<Samples> samples = Samples::open(getOperation(), *inputs);
+    if (failed(samples))
+      return failure();
+    FailureOr<RangeMap> ranges = measureRanges(*samples);
     if (failed(ranges))
       return failure();
     return Fixer(getOperation(), *target, *selected, std::move(*ranges)).run();

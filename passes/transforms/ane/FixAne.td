@@ -24,7 +24,7 @@ def FixAnePass : Pass<"mil-fix-ane", "::mlir::ModuleOp"> {
                "The rules to fix, in place of all that it can">,
     ListOption<"skip", "skip", "std::string", "Rules to leave out">,
     ListOption<"inputs", "inputs", "std::string",
-               "Samples of the inputs and states, as .npz files">,
+               "Samples: .npz files, pictures, folders of them, or NAME=FILE for one input">,
   ];
 }
 
@@ -39,6 +39,10 @@ def PrepareAnePass : Pass<"mil-prepare-ane", "::mlir::ModuleOp"> {
     4. `mil-fix-ane`, which has the overflow-safe forms
     5. `mil-merge-duplicates`
 
+    With `inputs`, it then [checks its work](neural-engine.md#the-check): it
+    repairs what departs from the source, and fails if an error stays beyond
+    `tolerance`. Without them it says that nothing was checked.
+
     Flexible shapes stay, so run `--mil-fix-shapes` first if they can go.
     [The guide](neural-engine.md) has an example.
   }];
@@ -47,10 +51,12 @@ def PrepareAnePass : Pass<"mil-prepare-ane", "::mlir::ModuleOp"> {
     ListOption<"skip", "skip", "std::string",
                "Rules that mil-fix-ane is to leave out">,
     ListOption<"inputs", "inputs", "std::string",
-               "Samples of the inputs and states, as .npz files">,
+               "Samples: .npz files, pictures, folders of them, or NAME=FILE for one input">,
     ListOption<"keep", "keep", "std::string",
                "Ops to leave in fp32: kinds, or patterns of their results' names">,
     Option<"maxScoreBytes", "max-score-bytes", "int64_t", "2097152",
            "The largest tensor of attention scores">,
+    Option<"tolerance", "tolerance", "double", "2e-2",
+           "The largest relative L2 error of an output or a state, on the samples">,
   ];
 }

@@ -3,14 +3,14 @@
 #include "dialect/Ops.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
+#include "passes/transforms/ane/CastFp16.h"
+#include "passes/transforms/stabilize/SelfCheck.h"
 
 using namespace mlir;
 
 namespace mil {
 #define GEN_PASS_DECL
 #include "passes/transforms/MergeDuplicates.h.inc"
-#define GEN_PASS_DECL
-#include "passes/transforms/ane/CastFp16.h.inc"
 #define GEN_PASS_DECL
 #include "passes/transforms/ane/ChannelsFirst.h.inc"
 #define GEN_PASS_DECL
@@ -27,10 +27,13 @@ struct PrepareAnePass : impl::PrepareAnePassBase<PrepareAnePass> {
     auto list = [](const auto &option) {
       return SmallVector<std::string>(option.begin(), option.end());
     };
+    auto check =
+        SelfCheck::start(getArgument(), getOperation(), *inputs, tolerance);
+    if (failed(check))
+      return signalPassFailure();
     OpPassManager passes(ModuleOp::getOperationName(),
                          OpPassManager::Nesting::Implicit);
-    passes.addPass(
-        createCastFp16Pass({.inputs = list(inputs), .keep = list(keep)}));
+    passes.addPass(createCastFp16Step(**check, *keep));
     passes.addPass(createSplitAttentionPass(
         {.maxScoreBytes = maxScoreBytes, .layout = "einsum"}));
     passes.addPass(createChannelsFirstPass());
@@ -39,7 +42,8 @@ struct PrepareAnePass : impl::PrepareAnePassBase<PrepareAnePass> {
     passes.addPass(createFixAnePass(
         {.chip = chip, .skip = list(skip), .inputs = list(inputs)}));
     passes.addPass(createMergeDuplicatesPass());
-    if (failed(runPipeline(passes, getOperation())))
+    if (failed(runPipeline(passes, getOperation())) ||
+        failed((*check)->finish()))
       signalPassFailure();
   }
 };

@@ -50,12 +50,17 @@ static Value asSelect(Builder &b, OneHotOp op) {
     return nullptr;
   Value indices = b.create<ExpandDimsOp>(
       {{"x", op.getIndices()}, {"axes", b.integers({axis})}});
-  auto valueOr = [&](Value given, double otherwise) {
-    return b.scalar(matchFloat(given).value_or(otherwise), elementTypeOf(op));
-  };
-  return select(
-      b, b.binary<EqualOp>(indices, positions(b, count, axis, rankOf(op))),
-      valueOr(op.getOnValue(), 1), valueOr(op.getOffValue(), 0));
+  Value isOn =
+      b.binary<EqualOp>(indices, positions(b, count, axis, rankOf(op)));
+  Type type = elementTypeOf(op);
+  double on = matchFloat(op.getOnValue()).value_or(1),
+         off = matchFloat(op.getOffValue()).value_or(0);
+  // coremltools takes the shape of a `select` from its two values alone.
+  Value rest = b.cast(isOn, type);
+  if (off != 0)
+    rest = type.isInteger(1) ? b.unary<LogicalNotOp>(isOn)
+                             : b.binary<AddOp>(rest, b.scalar(off, type));
+  return select(b, isOn, b.scalar(on, type), rest);
 }
 
 static Value asSelect(Builder &b, BandPartOp op) {

@@ -40,10 +40,11 @@ static bool boundMask(Operation *op) {
   Builder b(builder, op->getLoc());
   Type type = elementTypeOf(op->getResult(0));
   Value bounded = x;
+  // coremltools gives a `select` of two scalars the shape of a scalar.
   if (elementTypeOf(x).isInteger(1))
-    bounded = b.create<SelectOp>({{"cond", x},
-                                  {"a", b.scalar(0, type)},
-                                  {"b", b.scalar(maskValue, type)}});
+    bounded =
+        b.binary<MulOp>(b.binary<SubOp>(b.scalar(1, type), b.cast(x, type)),
+                        b.scalar(maskValue, type));
   double low = isa<ScaledDotProductAttentionOp>(op) ? maskValue : -largestFp16;
   if (bounded == x)
     bounded = b.binary<MaximumOp>(x, b.scalar(low, elementTypeOf(x)));

@@ -6,6 +6,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "dialect/ops/Geometry.h"
+#include "lib/reference/Interpreter.h"
 #include "passes/numerics/Ranges.h"
 #include "passes/transforms/Rewriting.h"
 
@@ -47,11 +48,16 @@ static Value half(Builder &b, double value) {
   return b.scalar(value, b.getOpBuilder().getF16Type());
 }
 
-/// A scalar constant, which may have been fp32 before a cast.
+/// A scalar constant, which may have been fp32 before a cast or a pass.
 static std::optional<double> matchScalar(Value value) {
   if (auto cast = value.getDefiningOp<CastOp>();
       cast && isa<FloatType>(elementTypeOf(value)))
     value = cast.getX();
+  if (auto constant = value.getDefiningOp<ConstOp>())
+    if (auto exact = constant->getAttrOfType<DenseFPElementsAttr>(
+            reference::unroundedAttrName);
+        exact && exact.size() == 1)
+      return exact.getSplatValue<float>();
   return rankOf(value) == 0 || (isConstant(value) &&
                                 tensorTypeOf(value).getNumElements() == 1)
              ? matchSplat(value)

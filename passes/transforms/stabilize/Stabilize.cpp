@@ -4,6 +4,9 @@
 
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "passes/numerics/Attribution.h"
+#include "passes/numerics/Host.h"
+#include "passes/numerics/Runner.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/stabilize/Guards.h"
 #include "passes/transforms/stabilize/Rescale.h"
@@ -16,6 +19,10 @@ namespace mil {
 /// Each round runs the model. Repairs of one kind are made together, so real
 /// models need a handful.
 constexpr int maxRounds = 64;
+
+/// The part of the tolerance that widening aims at, since it works from an
+/// estimate.
+constexpr double aim = 0.75;
 
 static bool isHalf(Value value) {
   return toDType(value.getType()) == DType::Fp16;
@@ -40,9 +47,8 @@ private:
 
 class Stabilizer {
 public:
-  Stabilizer(func::FuncOp function, ArrayRef<Arguments> samples,
-             const DriftOptions &options)
-      : function(function), samples(samples), options(options) {}
+  Stabilizer(func::FuncOp function, Measure measure)
+      : function(function), measure(measure) {}
 
   FailureOr<Changes> run();
 
@@ -55,12 +61,12 @@ private:
   LogicalResult giveUp(const Drift &drift);
 
   func::FuncOp function;
-  ArrayRef<Arguments> samples;
-  const DriftOptions &options;
+  Measure measure;
   bool mayRescale = true;
   /// The function before a rescaling that the next run has yet to confirm.
   OwningOpRef<func::FuncOp> beforeRescaling;
-  size_t worstCount = 1;
+  /// Grows with each round, which bounds their number where estimates fail.
+  size_t fewestToWiden = 1;
 };
 
 } // namespace
@@ -151,30 +157,41 @@ LogicalResult Stabilizer::checkOutputsFit(const Diagnosis &diagnosis) {
   return success();
 }
 
+static const OutputDrift &worstOutput(const Drift &drift) {
+  return *llvm::max_element(drift.outputs, [](const auto &a, const auto &b) {
+    return std::pair(!a.isFinite, a.error) < std::pair(!b.isFinite, b.error);
+  });
+}
+
+/// Whether rounding an fp16 output is by itself too much.
+static bool isOutOfReach(func::FuncOp function, const Drift &drift) {
+  OperandRange outputs = function.front().getTerminator()->getOperands();
+  return llvm::any_of(drift.ops, [&](const OpDrift &op) {
+    return op.roundingError > drift.tolerance &&
+           llvm::is_contained(outputs, op.value);
+  });
+}
+
 FailureOr<Changes> Stabilizer::widenWorst(const Drift &drift) {
-  std::vector<const OpDrift *> ranked = drift.ranked();
-  for (bool triedAll = false; !triedAll; worstCount *= 2) {
-    triedAll = worstCount >= ranked.size();
-    ValueSet values;
-    for (const OpDrift *op : ArrayRef(ranked).take_front(worstCount)) {
-      // An op that adds more than its own rounding magnifies that of its
-      // operands.
-      constexpr double roundingError = 0x1p-11;
-      if (op->ownError <= roundingError) {
-        values.insert(op->value);
-        continue;
-      }
-      for (Value operand : op->value.getDefiningOp()->getOperands()) {
-        auto cast = operand.getDefiningOp<CastOp>();
-        Value source = cast && !isHalf(operand) ? cast.getX() : operand;
-        if (!isa_and_present<ConstOp>(source.getDefiningOp()))
-          values.insert(source);
-      }
+  if (isOutOfReach(function, drift))
+    return Changes();
+  double target = aim * drift.tolerance;
+  std::vector<Contribution> ranked = attributeError(function, drift, target);
+  // An infinite error, as of a wrong label, says nothing of how far off it is.
+  constexpr double mostAtOnce = 0.95;
+  double excess =
+      std::min(mostAtOnce, 1 - std::pow(target / worstOutput(drift).error, 2));
+  ValueSet values;
+  for (auto next = ranked.begin(); next != ranked.end(); fewestToWiden *= 4) {
+    for (; next != ranked.end() &&
+           ((excess > 0 && next->share > 0) || values.size() < fewestToWiden);
+         ++next) {
+      values.insert(next->value);
+      excess -= next->share;
     }
-    values.remove_if(std::not_fn(isHalf));
     FailureOr<Changes> changes = keepInFp32(function, values);
     if (failed(changes) || !changes->empty()) {
-      worstCount *= 2;
+      fewestToWiden = std::min(fewestToWiden * 4, ranked.size());
       return changes;
     }
   }
@@ -216,30 +233,38 @@ FailureOr<Changes> Stabilizer::repair(const Drift &drift) {
 }
 
 LogicalResult Stabilizer::giveUp(const Drift &drift) {
+  auto blame = [](Operation *op, const std::string &message) {
+    return emitError(sourceLoc(op->getLoc()),
+                     fmt::format("{}: {}", describeWithWeight(op), message));
+  };
   if (const Failure *failure = drift.firstFailure())
-    return emitOpError(
+    return blame(
         failure->value.getDefiningOp(),
         fmt::format("{}, and no repair is known for that", failure->explain()));
-  const OutputDrift &worst =
-      *llvm::max_element(drift.outputs, [](const auto &a, const auto &b) {
-        return std::pair(!a.isFinite, a.error) <
-               std::pair(!b.isFinite, b.error);
-      });
-  return emitError(sourceLoc(function.getLoc()),
-                   fmt::format("after every repair, '{}' has values in {} and "
-                               "an error of {:.2g}; expected finite "
-                               "values and at most {:.2g}",
-                               worst.name, worst.range.spell(), worst.error,
-                               drift.tolerance));
+  const OutputDrift &worst = worstOutput(drift);
+  std::string message = fmt::format(
+      "after every repair, '{}' has values in {} and an error of {:.2g}; "
+      "expected finite values and at most {:.2g}",
+      worst.name, worst.range.spell(), worst.error, drift.tolerance);
+  for (auto [value, share] : attributeError(function, drift, drift.tolerance))
+    if (value.getDefiningOp() && share > 0)
+      return blame(value.getDefiningOp(), "adds the most error; " + message);
+  for (auto [value, name] : resultsOf(function))
+    if (name == worst.name && value.getDefiningOp())
+      return blame(value.getDefiningOp(), message);
+  return emitError(sourceLoc(function.getLoc()), message);
 }
 
 FailureOr<Changes> Stabilizer::run() {
   Changes all;
   size_t confirmed = 0;
   for (int round = 0;; ++round) {
-    FailureOr<Drift> drift = measureDrift(function, samples, options);
-    if (failed(drift))
+    FailureOr<std::optional<Drift>> measured = measure();
+    if (failed(measured))
       return failure();
+    const std::optional<Drift> &drift = *measured;
+    if (!drift)
+      break;
     if (auto before = std::exchange(beforeRescaling, nullptr);
         before && !drift->passed()) {
       function.getBody().takeBody(before->getBody());
@@ -262,9 +287,34 @@ FailureOr<Changes> Stabilizer::run() {
   return all;
 }
 
-FailureOr<Changes> stabilize(func::FuncOp function, ArrayRef<Arguments> samples,
-                             const DriftOptions &options) {
-  return Stabilizer(function, samples, options).run();
+FailureOr<Changes> stabilize(func::FuncOp function, Measure measure) {
+  return Stabilizer(function, measure).run();
+}
+
+FailureOr<Drift> measureDrift(const FunctionSamples &samples,
+                              ArrayRef<size_t> indices, double tolerance) {
+  auto progress = Host::of(samples.function->getContext())
+                      .progressOf("Finding where fp16 departs");
+  int64_t finished = 0;
+  DriftAnalysis analysis(samples.function,
+                         {tolerance, [&](int64_t done, int64_t total) {
+                            progress(finished * total + done,
+                                     std::ssize(indices) * total);
+                          }});
+  for (size_t index : indices) {
+    FailureOr<Arguments> arguments = samples.read(index);
+    if (failed(arguments))
+      return failure();
+    // The run updates the states, whose arrays other samples may share.
+    for (auto [type, argument] : llvm::zip(
+             func::FuncOp(samples.function).getArgumentTypes(), *arguments))
+      if (isa<StateType>(type))
+        argument = argument.clone();
+    if (failed(analysis.addSample(*arguments)))
+      return failure();
+    ++finished;
+  }
+  return analysis.result();
 }
 
 } // namespace mil

@@ -4,16 +4,25 @@
 #define MIL_PASSES_TRANSFORMS_STABILIZE_STABILIZE_H
 
 #include "passes/numerics/Drift.h"
+#include "passes/numerics/Samples.h"
 #include "passes/transforms/stabilize/Changes.h"
 
 namespace mil {
 
-/// Measures the function on the samples and repairs it, with the cheapest means
-/// first, until its outputs are finite and within the tolerance. Reports an
-/// error if it cannot get there.
+/// Runs the function as it now is. Gives its drift, or nothing if that is of no
+/// more interest.
+using Measure = llvm::function_ref<mlir::FailureOr<std::optional<Drift>>()>;
+
+/// Measures the function and repairs it in turns, with the cheapest means
+/// first, until its outputs are finite and within the tolerance. If it cannot
+/// get there, it reports an error at the op that is most to blame.
 mlir::FailureOr<Changes> stabilize(mlir::func::FuncOp function,
-                                   llvm::ArrayRef<Arguments> samples,
-                                   const DriftOptions &options = {});
+                                   Measure measure);
+
+/// The drift on the samples with these indices, which are read in turn.
+mlir::FailureOr<Drift> measureDrift(const FunctionSamples &samples,
+                                    llvm::ArrayRef<size_t> indices,
+                                    double tolerance);
 
 } // namespace mil
 

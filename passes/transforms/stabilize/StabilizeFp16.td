@@ -22,7 +22,8 @@ def StabilizeFp16Pass : Pass<"mil-stabilize-fp16", "::mlir::ModuleOp"> {
        epsilon is scaled to the nearest fp16 number, and never to zero. The
        step is undone unless the samples confirm it.
     4. fp32 for the ops that make or read the values that remain, and then for
-       the ops that add the most error.
+       those whose rounding accounts for most of the outputs' error. Their
+       `name` gains `_keep_fp32`, and later passes leave them in fp32.
 
     Without `inputs`, every formula of the first kind gets its safe form, and
     nothing is run.
@@ -39,7 +40,7 @@ def StabilizeFp16Pass : Pass<"mil-stabilize-fp16", "::mlir::ModuleOp"> {
   }];
   let options = [
     ListOption<"inputs", "inputs", "std::string",
-               "Samples of the inputs and states, as .npz files">,
+               "Samples: .npz files, pictures, folders of them, or NAME=FILE for one input">,
     Option<"function", "function", "std::string", "",
            "The function to repair; by default each one that a sample fits">,
     Option<"tolerance", "tolerance", "double", "2e-2",

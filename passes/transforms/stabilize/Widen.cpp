@@ -7,6 +7,8 @@
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/reference/Evaluator.h"
+#include "lib/reference/Interpreter.h"
+#include "passes/numerics/Narrowing.h"
 #include "passes/transforms/Rewriting.h"
 
 using namespace mlir;
@@ -15,6 +17,14 @@ namespace mil {
 
 static bool isHalf(Type type) {
   return isa<RankedTensorType>(type) && toDType(type) == DType::Fp16;
+}
+
+/// The fp32 value that a constant was narrowed from, if it is still known.
+static TypedAttr unroundedOf(Value value) {
+  auto constant = value.getDefiningOp<ConstOp>();
+  return constant
+             ? constant->getAttrOfType<TypedAttr>(reference::unroundedAttrName)
+             : nullptr;
 }
 
 static bool canWiden(Operation *op) {
@@ -56,8 +66,11 @@ FailureOr<Value> Widener::widen(OpOperand &operand) {
   if (isConstant(value)) {
     // From ios17 the weights of these may be narrower than their input.
     if (isa<LinearOp, ConvOp, ConvTransposeOp>(op) &&
-        operand.getOperandNumber() > 0 && opsetOf(op) >= Opset::ios17)
+        operand.getOperandNumber() > 0 && opsetOf(op) >= Opset::ios17 &&
+        !unroundedOf(op->getOperand(1)))
       return value;
+    if (TypedAttr exact = unroundedOf(value))
+      return ConstOp::create(rewriter, value.getLoc(), exact).getResult();
     if (getParam(operand).constant || rankOf(value) <= 1 ||
         isa<ConvTransposeOp>(op)) {
       FailureOr<Tensor> tensor = evaluateConstant(value);
@@ -83,7 +96,7 @@ FailureOr<bool> Widener::widen(Operation *op) {
   Builder b(rewriter, op->getLoc());
   if (auto cast = dyn_cast<CastOp>(op)) {
     auto inner = cast.getX().getDefiningOp<CastOp>();
-    if (!inner || !elementTypeOf(inner.getX()).isF32())
+    if (!inner || isHalf(inner.getX().getType()))
       return false;
     substitute(rewriter, op, b.cast(inner.getX(), elementTypeOf(cast)));
     return true;
@@ -112,9 +125,14 @@ FailureOr<bool> Widener::widen(Operation *op) {
 }
 
 void Widener::passNames() {
-  for (auto &[op, loc, copies] : widened)
+  for (auto &[op, loc, copies] : widened) {
+    StringRef name = nameOf(copies.front());
     if (llvm::all_of(copies, std::mem_fn(&Value::use_empty)))
       op->setLoc(loc);
+    else if (!name.empty() && nameOf(op->getResult(0)).empty())
+      op->setLoc(namedLoc(loc, {(name + "_fp32").str()}));
+    markKeptInFp32(op);
+  }
 }
 
 FailureOr<Changes> keepInFp32(func::FuncOp function, const ValueSet &values) {
@@ -130,7 +148,7 @@ FailureOr<Changes> keepInFp32(func::FuncOp function, const ValueSet &values) {
   Changes changes;
   Widener widener(function.getContext());
   for (Operation *op : ops) {
-    Change change("kept in fp32", op);
+    Change change(keptInFp32, op);
     FailureOr<bool> changed = widener.widen(op);
     if (failed(changed))
       return failure();
@@ -142,6 +160,31 @@ FailureOr<Changes> keepInFp32(func::FuncOp function, const ValueSet &values) {
     removeDeadOps(function);
   updateResultTypes(function);
   return changes;
+}
+
+FailureOr<bool> widenAll(func::FuncOp function) {
+  ValueSet values;
+  bool isWhole = true;
+  function.walk([&](Operation *op) {
+    // What a loop or a list carries keeps its type. A random op without a seed
+    // takes one from its name, which would change.
+    isWhole &= (op->getNumRegions() == 0 || op == function) &&
+               !kindOf(op).starts_with("random_") &&
+               llvm::none_of(op->getResultTypes(), llvm::IsaPred<ListType>);
+    for (Value operand : op->getOperands())
+      if (isHalf(operand.getType()))
+        values.insert(operand);
+  });
+  if (!isWhole)
+    return false;
+  if (failed(keepInFp32(function, values)))
+    return failure();
+  for (OpOperand &output : function.front().getTerminator()->getOpOperands())
+    if (auto cast = output.get().getDefiningOp<CastOp>();
+        cast && isHalf(cast.getType()) && elementTypeOf(cast.getX()).isF32())
+      output.set(cast.getX());
+  updateResultTypes(function);
+  return true;
 }
 
 } // namespace mil

@@ -17,6 +17,10 @@ using ValueSet = llvm::SetVector<mlir::Value>;
 mlir::FailureOr<Changes> keepInFp32(mlir::func::FuncOp function,
                                     const ValueSet &values);
 
+/// Moves every op and output to fp32, so that only states are rounded. Gives
+/// false, and changes nothing, for a function that it cannot do that to.
+mlir::FailureOr<bool> widenAll(mlir::func::FuncOp function);
+
 } // namespace mil
 
 #endif // MIL_PASSES_TRANSFORMS_STABILIZE_WIDEN_H

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shlex
 import subprocess
 import sys
 
@@ -32,6 +33,72 @@ def exponential(folder):
 
 
 SMALL, LARGE = {"x": [0.5, 1, 2, 3]}, {"x": [0.5, 1, 2, 6]}
+
+
+def test_an_op_is_named_with_the_nearest_weight(tmp_path):
+    p = Program()
+    x = p.input("x", ROW)
+    for layer in ("first", "second"):
+        x = p.op("linear", ROW, x=x, weight=p.const(np.eye(4, dtype=np.float16), f"{layer}_weight"))
+        x = p.op("add", ROW, x=x, y=p.const(np.float16([0, 0, 0, 3]), f"op_{len(layer)}_to_fp16"))
+    p.output(p.op("sqrt", ROW, x=p.op("exp", ROW, name="var_588", x=x)))
+    found, text = drift(tmp_path, [p.save(tmp_path / "m.mlmodelc")], [LARGE], status=1)
+    assert found["failures"][0]["weight"] == "second_weight"
+    assert re.search(r"exp 'var_588' \(line \d+\) near 'second_weight' overflows", text)
+
+
+def counter(folder, name="m"):
+    """Adds its input to a state. From 2048, fp16 loses a step of 1."""
+    p = Program()
+    total = p.state("total", ROW)
+    before = p.op("read_state", ROW, input=total)
+    after = p.op("add", ROW, name=f"{name}_sum", x=before, y=p.input("x", ROW))
+    p.ops("write_state", [], input=total, data=after)
+    p.output(after)
+    return p.save(folder / f"{name}.mlmodelc")
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_state_is_carried_over_calls(tmp_path, parts):
+    models = [counter(tmp_path, f"part{i}") for i in range(parts)]
+    sample = {"x": np.ones(4), "total": np.full(4, 2000)}
+    drift(tmp_path, models, [sample], "--calls=20", status=0)
+    found, text = drift(tmp_path, models, [sample], "--calls=200", status=1)
+    state = next(output for output in found["outputs"] if output["state"])
+    assert "State 'total' drifts over the calls" in text
+    assert "To repair it" not in text
+    if parts == 1:
+        assert state["relative_error"] == pytest.approx(1 - 2048 / 2200)
+        assert state["first_bad_call"] == np.ceil(2048 / 0.98 - 2000)
+
+
+def test_each_sample_starts_from_its_own_state(tmp_path):
+    sample = {"x": np.ones(4), "total": np.full(4, 1950)}
+    drift(tmp_path, [counter(tmp_path)], [sample, sample], "--calls=90", status=0)
+
+
+def test_a_grid_is_named_as_what_magnifies(tmp_path):
+    p, row = Program(), Type("fp16", (4096,))
+    x = p.op("tanh", row, x=p.input("x", row))
+    scale = np.float16(1 / 16)
+    steps = p.op("quantize", Type("int8", row.shape), input=x, scale=scale, output_dtype="int8")
+    p.output(p.op("dequantize", row, name="y", input=steps, scale=scale))
+    sample = {"x": np.random.default_rng(0).normal(size=row.shape)}
+    found, text = drift(tmp_path, [p.save(tmp_path / "m.mlmodelc")], [sample], status=0)
+    assert [grid["name"] for grid in found["grids"]] == ["y"]
+    assert "rounding to their grid is what magnifies the error" in text
+    assert "grid" not in drift(tmp_path, [exponential(tmp_path)], [SMALL], status=0)[1]
+
+
+@pytest.mark.parametrize(("sample", "hidden"), [(SMALL, False), (LARGE, True)])
+def test_expect_says_when_only_fp32_passes(tmp_path, sample, hidden):
+    np.savez(tmp_path / "in.npz", **sample)
+    np.savez(tmp_path / "ref.npz", y=np.exp(sample["x"]))
+    flags = [exponential(tmp_path), f"--inputs={tmp_path}/in.npz", f"--expect={tmp_path}/ref.npz"]
+    text = tool("mil-run", *flags).stdout
+    assert "--precision=fp32" in text
+    assert ("--drift" in text) == hidden
+    assert "--precision=fp16" in tool("mil-run", *flags, "--precision=fp16", status=hidden).stdout
 
 
 def test_a_healthy_run_passes(tmp_path):
@@ -101,7 +168,7 @@ def browse(page, expression):
     return json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
 
 
-NAMES = '[...document.querySelectorAll("tbody td:first-child")].map(cell => cell.textContent)'
+NAMES = '[...document.querySelectorAll("#all td:first-child")].map(cell => cell.textContent)'
 
 
 def click(label):
@@ -121,6 +188,17 @@ def test_the_page_draws_and_sorts(tmp_path):
     assert "tolerance" in drawn[0] and "65504" in drawn[1]
     assert plain == ["twice", "grown", "y"]
     assert falling == rising[::-1] == ["grown", "y", "twice"]
+
+
+def test_the_page_opens_on_the_worst_ops_and_the_repair(tmp_path):
+    page, model = tmp_path / "report.html", exponential(tmp_path)
+    drift(tmp_path, [model], [LARGE], f"--html={page}", status=1)
+    first = 'document.querySelector("td").textContent'
+    worst, command = browse(page, f'[{first}, document.querySelector("#command").textContent]')
+    assert worst == "grown"
+    _, *arguments, _ = shlex.split(command)
+    tool("mil-opt", *arguments, tmp_path / "repaired.mlmodelc")
+    drift(tmp_path, [tmp_path / "repaired.mlmodelc"], [LARGE], status=0)
 
 
 def test_names_stay_text_in_the_page(tmp_path):

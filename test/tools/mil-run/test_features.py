@@ -69,6 +69,8 @@ def test_a_classifier_gives_its_label_and_dictionary(tmp_path, engine, labels):
     assert outputs[f"{scores}.keys"].tolist() == labels
 
     np.save(tmp_path / "x.npy", [[0.25, 0.625, 0.125]])
+    np.savez(tmp_path / "batch.npz", **{scores: [[0.25, 0.625, 0.125]]})
+    tool("mil-run", path, f"--input=x={tmp_path}/x.npy", f"--expect={tmp_path}/batch.npz")
     summary = tool("mil-run", path, f"--input=x={tmp_path / 'x.npy'}", f"--engine={engine}").stdout
     assert f"{{{labels[1]!r}: 0.625, {labels[0]!r}: 0.25, ".replace("'", '"') in summary
 

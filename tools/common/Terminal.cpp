@@ -1,6 +1,6 @@
 //===- Terminal.cpp - Progress, where someone is watching -----------------===//
 
-#include "tools/mil-run/Terminal.h"
+#include "tools/common/Terminal.h"
 
 #include "llvm/Support/Process.h"
 
@@ -26,7 +26,7 @@ Progress ProgressLine::callback() {
 
 void ProgressLine::draw(const std::string &text) const {
   // The cursor stays at the margin, so that a warning overwrites the line.
-  constexpr int width = 32;
+  constexpr int width = 48;
   if (visible)
     llvm::errs() << fmt::format("{:{}}\r", text, width);
 }

@@ -1,6 +1,6 @@
 //===- Port.cpp - An input, output or state, and the arrays that fit it ---===//
 
-#include "lib/engine/Port.h"
+#include "lib/samples/Port.h"
 
 #include "dialect/Format.h"
 #include "lib/support/Limits.h"

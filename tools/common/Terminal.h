@@ -1,7 +1,7 @@
 //===- Terminal.h - Progress, where someone is watching -------------------===//
 
-#ifndef MIL_TOOLS_MIL_RUN_TERMINAL_H
-#define MIL_TOOLS_MIL_RUN_TERMINAL_H
+#ifndef MIL_TOOLS_COMMON_TERMINAL_H
+#define MIL_TOOLS_COMMON_TERMINAL_H
 
 #include "lib/engine/Sample.h"
 
@@ -27,4 +27,4 @@ private:
 
 } // namespace mil
 
-#endif // MIL_TOOLS_MIL_RUN_TERMINAL_H
+#endif // MIL_TOOLS_COMMON_TERMINAL_H
