@@ -37,11 +37,14 @@ def DequantizePass : Pass<"mil-dequantize", "::mlir::ModuleOp"> {
 def PalettizePass : Pass<"mil-palettize", "::mlir::ModuleOp"> {
   let summary = "Compress dense weights to palettes";
   let description = [{
-    Replaces float constants of rank 2 or more with indices into palettes, and
+    Replaces weights with indices into palettes, and
     prints each weight's error and the bytes saved. The palettes come from an
     exact k-means, so no others have less squared error; in fp32, past 65,536
     distinct values, close neighbours are taken together. Palettizing a weight
     that was expanded from the same setting loses nothing.
+
+    A weight is a float constant of rank 2 or more that only products and
+    embedding lookups read. Other tables, such as masks and biases, need `names`.
 
     It needs ios16, or ios18 for 3 bits and for groups. A weight stays dense if
     it is not finite, if it would not shrink, or if `group-size` does not divide
@@ -66,10 +69,13 @@ def PalettizePass : Pass<"mil-palettize", "::mlir::ModuleOp"> {
 def QuantizePass : Pass<"mil-quantize", "::mlir::ModuleOp"> {
   let summary = "Compress dense weights to int8 or int4";
   let description = [{
-    Replaces float constants of rank 2 or more with integers and a scale for
+    Replaces weights with integers and a scale for
     each output channel, or for each block of its input channels, and prints
     each weight's error and the bytes saved. Each scale is the best of eight,
     from the one that spans the range to some that clip its extremes.
+
+    A weight is a float constant of rank 2 or more that only products and
+    embedding lookups read. Other tables, such as masks and biases, need `names`.
 
     It needs ios16, or ios18 for 4 bits and for blocks. A weight stays dense if
     it is not finite, if it would not shrink, or if `block-size` does not divide

@@ -10,8 +10,10 @@
 #include "lib/compression/Compression.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/analysis/Weights.h"
+#include "passes/numerics/Host.h"
 #include "passes/transforms/Rewriting.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
@@ -148,8 +150,19 @@ LogicalResult compressWeights(ModuleOp program, const Selection &selection,
     report << fmt::format("{:>10} {:>10} {:>9}  weight\n", "before", "after",
                           "error");
   int64_t before = 0, after = 0, count = 0;
+  auto progress = Host::of(program.getContext()).progressOf("Compressing");
+  int64_t done = 0, total = std::ssize(groups);
+  // The report's rows show the progress, if they go to a terminal.
+  bool isWatched = report.is_displayed();
+  llvm::scope_exit finish([&] { progress(total, total); });
   for (ArrayRef<Value> weights : llvm::make_second_range(groups)) {
-    FailureOr<Encoding> encoding = encode(weights.front(), method);
+    if (!isWatched)
+      progress(done++, total);
+    FailureOr<Encoding> encoding =
+        selection.names.empty() && !llvm::all_of(weights, isWeight)
+            ? Encoding{.objection = "it is not only read by products or "
+                                    "embedding lookups; names= takes it"}
+            : encode(weights.front(), method);
     if (failed(encoding))
       return failure();
     int64_t dense = mil::byteSizeOf(weights.front());

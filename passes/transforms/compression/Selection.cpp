@@ -8,7 +8,9 @@
 #include "lib/weights/WeightStore.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/Weights.h"
+#include "passes/numerics/Masks.h"
 #include "passes/transforms/Rewriting.h"
+#include "passes/transforms/views/Trace.h"
 
 using namespace mlir;
 
@@ -50,6 +52,38 @@ SmallVector<Value> selectWeights(ModuleOp program, const Selection &selection,
             size <= static_cast<double>(selection.maxSize)) &&
            requireWeights(value);
   });
+}
+
+static bool isProductOperand(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (isa<RnnOp, GruOp, LstmOp>(op))
+    return getParam(use).name.starts_with("weight");
+  return isa<MatmulOp, EinsumOp, LinearOp, ConvOp, ConvTransposeOp>(op) &&
+         getParam(use).name != "bias";
+}
+
+/// Rows that are looked up only to be added to scores are a mask or a bias.
+static bool isLookup(OpOperand &use) {
+  auto gather = dyn_cast<GatherOp>(use.getOwner());
+  return gather && !isConstant(gather.getIndices()) && !onlyMasks(use);
+}
+
+bool isWeight(Value constant) {
+  SetVector<Value> forms;
+  forms.insert(constant);
+  bool isRead = false;
+  for (size_t i = 0; i < forms.size(); ++i)
+    for (OpOperand &use : forms[i].getUses()) {
+      Operation *user = use.getOwner();
+      if (isProductOperand(use) || isLookup(use))
+        isRead = true;
+      else if (isViewOp(user) || matchScaling(user) ||
+               isa<CastOp, ConcatOp, QuantizeOp, DequantizeOp>(user))
+        forms.insert_range(user->getResults());
+      else if (!isa<ShapeOp>(user))
+        return false;
+    }
+  return isRead;
 }
 
 void releaseStorage(Value constant) {

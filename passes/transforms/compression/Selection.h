@@ -22,6 +22,11 @@ llvm::SmallVector<mlir::Value>
 selectWeights(mlir::ModuleOp program, const Selection &selection,
               llvm::function_ref<bool(mlir::Value)> isCandidate);
 
+/// Whether only products and embedding lookups read the constant. These spread
+/// its errors over many terms. In another table, such as a mask, a bias or the
+/// positions, each element counts, and their sizes may be far apart.
+bool isWeight(mlir::Value constant);
+
 /// Drops the resident pages of the blobs behind a constant.
 void releaseStorage(mlir::Value constant);
 

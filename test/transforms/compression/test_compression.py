@@ -16,8 +16,8 @@ def weights(*shape, dtype=np.float16):
 def showing(w, opset="ios18", function="main"):
     """A model whose output `y` is the weight `w`."""
     p = Program(opset, function)
-    one = p.input("one", np.ones(1, w.dtype))
-    p.output(p.op("mul", w, name="y", x=p.const(w, "w", blob=True), y=one))
+    rows = p.input("rows", np.arange(len(w)))
+    p.output(p.op("gather", w, name="y", x=p.const(w, "w", blob=True), indices=rows))
     return p
 
 
@@ -76,7 +76,7 @@ def test_palettizing_again_is_lossless(tmp_path, opset, dtype, options):
     assert weight_file_size(out) < 0.4 * w.nbytes
     again = optimize(out, tmp_path / "again.mlpackage", "--mil-dequantize", flag)
     assert op_counts(again)["constexpr_lut_to_dense"] == 1
-    assert run(again, {"one": [1]}, engine="reference")["y"].tobytes() == y.tobytes()
+    assert run(again, {"rows": np.arange(64)}, engine="reference")["y"].tobytes() == y.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -153,6 +153,47 @@ def test_a_weight_stays_dense_with_a_reason(tmp_path, flag, spoil, reason):
 def test_refusals(tmp_path, opset, flag, message):
     model = showing(weights(64, 64), opset).save(tmp_path / "in.mlmodelc")
     assert message in tool("mil-opt", model, flag, status=1).stderr
+
+
+def added(p, x, table):
+    return p.op("add", x, x=x, y=table)
+
+
+def multiplied(p, x, table):
+    return p.op("mul", x, x=x, y=table)
+
+
+def looked_up_into_scores(p, x, table):
+    rows = p.op("gather", x, x=table, indices=p.input("rows", np.arange(64)))
+    return p.op("softmax", x, x=added(p, x, rows))
+
+
+def added_and_projected(p, x, table):
+    return p.op("matmul", x, x=added(p, x, table), y=table)
+
+
+def transposed_and_projected(p, x, table):
+    return p.op("matmul", x, x=p.op("transpose", x, x=table, perm=[1, 0]), y=x)
+
+
+@pytest.mark.parametrize("flag", ["--mil-quantize=", "--mil-palettize="])
+@pytest.mark.parametrize(
+    ("use", "is_weight"),
+    [
+        (added, False),
+        (multiplied, False),
+        (looked_up_into_scores, False),
+        (added_and_projected, False),
+        (transposed_and_projected, True),
+    ],
+)
+def test_other_tables_need_a_name(tmp_path, flag, use, is_weight):
+    p, table = Program(), weights(64, 64)
+    p.output(use(p, p.input("x", table), p.const(table, "table", blob=True)))
+    model = p.save(tmp_path / "in.mlmodelc")
+    for options, compressed in [("min-size=1", is_weight), ("names=table", True)]:
+        out = optimize(model, tmp_path / "out.mlmodelc", flag + options)
+        assert (weight_file_size(out) < table.nbytes) == compressed
 
 
 def test_functions_go_on_sharing_a_weight(tmp_path):
