@@ -8,14 +8,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "dialect/Constants.h"
+#include "dialect/Defaults.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Pass/Pass.h"
+#include "passes/numerics/Narrowing.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Kernels.h"
 #include "passes/transforms/ane/Placement.h"
+#include "passes/transforms/ane/Projection.h"
 #include "passes/transforms/attention/Emitters.h"
 #include "passes/transforms/attention/Matcher.h"
 #include "passes/transforms/transposes/Weights.h"
@@ -29,13 +32,6 @@ namespace mil {
 
 namespace {
 
-/// `x` times a constant matrix of floats, and perhaps a bias.
-struct Projection {
-  Value x, weight, bias;
-  /// Whether the weight is `[In, Out]`.
-  bool isTransposed = false;
-};
-
 class Mover {
 public:
   explicit Mover(func::FuncOp function)
@@ -45,7 +41,6 @@ public:
   LogicalResult run();
 
 private:
-  std::optional<Projection> matchProjection(Operation *op);
   void findWanted();
   std::optional<Placement> choosePlacement(Operation *op) const;
   Value place(Builder &builder, Value value, Placement placement);
@@ -110,41 +105,14 @@ static SetVector<Value> fullOperandsOf(Operation *op) {
   return values;
 }
 
-std::optional<Projection> Mover::matchProjection(Operation *op) {
-  Projection projection;
-  if (auto linear = dyn_cast<LinearOp>(op)) {
-    projection = {linear.getX(), linear.getWeight(), linear.getBias()};
-  } else if (auto matmul = dyn_cast<MatmulOp>(op)) {
-    Value weight = matmul.getY();
-    projection = {matmul.getX(), weight, nullptr,
-                  matmul.getTransposeYValue() != true};
-    if (elementTypeOf(matmul.getX()) != elementTypeOf(matmul) ||
-        matmul.getTransposeXValue() != false || !isConstant(weight) ||
-        rankOf(weight) != 2 ||
-        (projection.isTransposed &&
-         !(weight.hasOneUse() && transposer.canTranspose(weight) &&
-           requireWeights(weight))))
-      return std::nullopt;
-  } else {
-    return std::nullopt;
-  }
-  for (Value value : {projection.x, projection.weight, projection.bias})
-    if (value && (!isa<FloatType>(elementTypeOf(value)) ||
-                  llvm::is_contained(shapeOf(value), 0)))
-      return std::nullopt;
-  return tensorTypeOf(projection.weight).hasStaticShape() &&
-                 Kernels::accepts(projection.weight)
-             ? std::optional(projection)
-             : std::nullopt;
-}
-
 /// Moves the first transpose up past the norms, to where the residual starts.
 void Mover::findWanted() {
   function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (std::optional<Projection> projection = matchProjection(op)) {
+    if (std::optional<Projection> projection =
+            matchProjection(op, transposer)) {
       if (rankOf(projection->x) < largestRank)
         wanted.try_emplace(projection->x.getDefiningOp(),
-                           placementForConv(projection->x));
+                           projection->inputPlacement());
       return;
     }
     auto found = wanted.find(op);
@@ -230,23 +198,30 @@ void Mover::finish(Builder &builder, Operation *op, Value result,
     return;
   if (back != result && !nameOf(old).empty())
     result.setLoc(namedLoc(op->getLoc(), {(nameOf(old) + "_nchw").str()}));
+  if (isKeptInFp32(op))
+    markKeptInFp32(result.getDefiningOp());
   stored.insert(result);
   substitute(rewriter, op, back);
 }
 
 void Mover::convolve(Operation *op, const Projection &projection) {
   Builder builder(rewriter, op->getLoc());
-  Placement placement = placementForConv(projection.x);
-  Value x = place(builder, projection.x, placement);
+  Value x = place(builder, projection.x, projection.inputPlacement());
   Value weight = projection.isTransposed
                      ? placeConstant(builder, projection.weight, {{1}, {0}})
                      : projection.weight;
   if (!x || !weight)
     return;
+  Placement placement = projection.resultPlacement();
+  Value bias = projection.bias;
+  if (bias)
+    bias = isDefaultBias(bias)
+               ? nullptr
+               : withUnitAxes(builder, bias, shapeOf(weight).front());
   Value result =
       builder.create<ConvOp>({{"x", x},
                               {"weight", kernels.of(rewriter, weight)},
-                              {"bias", projection.bias},
+                              {"bias", bias},
                               {"strides", builder.integers({1, 1})},
                               {"pad_type", builder.string("valid")},
                               {"pad", builder.integers({0, 0, 0, 0})},
@@ -311,7 +286,7 @@ LogicalResult Mover::run() {
   });
   for (Operation *op : ops) {
     rewriter.setInsertionPoint(op);
-    if (std::optional<Projection> projection = matchProjection(op))
+    if (std::optional<Projection> projection = matchProjection(op, transposer))
       convolve(op, *projection);
     else if (std::optional<Placement> placement = choosePlacement(op))
       move(op, *placement);
@@ -362,7 +337,30 @@ static Verdict splitByHead(Builder &builder, const Attention &attention) {
       emitTiles(builder, arrangement, AttentionLayout::Einsum, {.heads = 1})};
 }
 
+/// Tracing one part of an uneven split adds up the extents before it, which is
+/// quadratic over all the parts. A slice says where it starts.
+static void sliceWideSplit(SplitOp op) {
+  constexpr size_t widest = 256;
+  if (op->getNumResults() <= widest || hasEqualParts(op) ||
+      !hasKnownParameters(op))
+    return;
+  int64_t axis = positiveAxis(*op.getAxisValue(), rankOf(op.getX()));
+  if (llvm::any_of(op.getParts(),
+                   [&](Value part) { return shapeOf(part)[axis] <= 0; }))
+    return;
+  IRRewriter rewriter(op);
+  Builder builder(rewriter, op.getLoc());
+  SmallVector<Value> slices;
+  int64_t end = 0;
+  for (Value part : op.getParts()) {
+    int64_t begin = std::exchange(end, end + shapeOf(part)[axis]);
+    slices.push_back(builder.slice(op.getX(), axis, begin, end));
+  }
+  substitute(rewriter, op, slices);
+}
+
 static LogicalResult moveChannelsFirst(func::FuncOp function) {
+  function.walk(sliceWideSplit);
   rewriteAttentions(function, /*mayCopyKeys=*/true, splitByHead);
   if (failed(Mover(function).run()))
     return failure();

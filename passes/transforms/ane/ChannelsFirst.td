@@ -3,7 +3,8 @@ include "mlir/Pass/PassBase.td"
 def ChannelsFirstPass : Pass<"mil-channels-first", "::mlir::ModuleOp"> {
   let summary = "Move a transformer to the (B, C, 1, S) layout";
   let description = [{
-    Each `linear`, and each `matmul` by a constant matrix, becomes a 1×1 `conv`.
+    Each `linear`, and each `matmul` with a constant matrix on either side,
+    becomes a 1×1 `conv`, which takes in a bias that is added after it.
     Its weight keeps its encoding and its bytes. Norms, reductions, `softmax`,
     `concat` and element-wise ops next to such a `conv` take its layout, and
     attention becomes one pair of `einsum`s for each head. What remains is a

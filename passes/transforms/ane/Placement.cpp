@@ -9,9 +9,8 @@ using namespace mlir;
 
 namespace mil {
 
-Placement placementForConv(Value x) {
-  ArrayRef<int64_t> shape = shapeOf(x);
-  int64_t last = rankOf(x) - 1;
+static Placement placeFeaturesLast(ArrayRef<int64_t> shape) {
+  int64_t last = std::ssize(shape) - 1;
   if (last == 0)
     return {{}, {0}, {}, {}};
   if (last == 1)
@@ -25,6 +24,22 @@ Placement placementForConv(Value x) {
   if (last == 2)
     return {{0}, {2}, {}, {1}};
   return {llvm::to_vector(llvm::seq(last - 2)), {last}, {last - 2}, {last - 1}};
+}
+
+Placement placementForConv(Value x, bool isTransposed) {
+  Extents shape(shapeOf(x));
+  if (!isTransposed)
+    return placeFeaturesLast(shape);
+  std::swap(shape.back(), shape[shape.size() - 2]);
+  return transposed(placeFeaturesLast(shape), rankOf(x));
+}
+
+Placement transposed(Placement placement, int64_t rank) {
+  for (Extents &axes : placement)
+    for (int64_t &axis : axes)
+      if (axis >= rank - 2)
+        axis = 2 * rank - 3 - axis;
+  return placement;
 }
 
 static bool isOuter(const Digit &a, const Digit &b) {

@@ -11,8 +11,12 @@ namespace mil {
 /// program's value that it holds. Axes of extent 1 may be missing.
 using Placement = Groups;
 
-/// How a 1x1 convolution takes `x`, whose last axis holds the features.
-Placement placementForConv(mlir::Value x);
+/// How a 1x1 convolution takes `x`, whose last axis holds the features, or the
+/// one before it if `x` is transposed.
+Placement placementForConv(mlir::Value x, bool isTransposed = false);
+
+/// The placement of the same data with its last two axes swapped.
+Placement transposed(Placement placement, int64_t rank);
 
 /// The placement in which `view` costs no transpose of its source, which is
 /// stored channels first. Nothing if the view has lost the sequence axis, and

@@ -110,6 +110,12 @@ static std::optional<Slice> matchSlice(Operation *op) {
   return *slice;
 }
 
+bool hasEqualParts(SplitOp op) {
+  Value sizes = op.getSplitSizes();
+  auto constant = sizes ? sizes.getDefiningOp<ConstOp>() : nullptr;
+  return !sizes || (constant && isa<SplatElementsAttr>(constant.getVal()));
+}
+
 static std::optional<View> throughSplit(const View &view, SplitOp op) {
   std::optional<int64_t> given = op.getAxisValue();
   if (!given)
@@ -121,11 +127,12 @@ static std::optional<View> throughSplit(const View &view, SplitOp op) {
   if (!isKnown(slice[axis].size))
     return std::nullopt;
   slice[axis].size = view.sourceShape()[axis];
-  for (Value part : op.getParts()) {
-    if (part == view.source)
-      break;
-    slice[axis].begin = addExtents(slice[axis].begin, shapeOf(part)[axis]);
-  }
+  int64_t index = cast<OpResult>(view.source).getResultNumber();
+  if (hasEqualParts(op))
+    slice[axis].begin = multiplyExtents(index, slice[axis].size);
+  else
+    for (Value part : op.getParts().take_front(index))
+      slice[axis].begin = addExtents(slice[axis].begin, shapeOf(part)[axis]);
   if (!isKnown(slice[axis].size))
     return std::nullopt;
   return throughSlice(view, op.getX(), slice);

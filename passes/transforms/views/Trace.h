@@ -14,6 +14,9 @@ bool isViewOp(mlir::Operation *op);
 bool movesElements(llvm::ArrayRef<int64_t> shape,
                    llvm::ArrayRef<int64_t> permutation);
 
+/// Whether the arguments alone show that all parts have one extent.
+bool hasEqualParts(SplitOp op);
+
 /// `x` and `c`, if `op` is `x * c` or `x / (1 / c)` for a finite constant.
 std::optional<std::pair<mlir::Value, double>> matchScaling(mlir::Operation *op);
 
