@@ -8,6 +8,7 @@ import pytest
 from support import BUILD, ENGINES, LONG_CHECKS, SHARED
 
 os.environ.setdefault("MIL_CACHE_DIR", str(BUILD / "test" / "cache"))
+os.environ["MIL_VERIFY_JIT"] = "1"
 sys.path.insert(0, str(BUILD / "python"))
 
 

@@ -21,6 +21,7 @@ config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), "/usr/lib/llvm-22/bin", os.environ["PATH"]]
 )
 config.environment["MIL_CACHE_DIR"] = str(build / "test" / "cache")
+config.environment["MIL_VERIFY_JIT"] = "1"
 config.substitutions += [
     ("%shared", str(shared)),
     ("%build", str(build)),

@@ -116,6 +116,9 @@ compileJit(func::FuncOp function, const JitOptions &options) {
 
 LogicalResult emitKernels(func::FuncOp function, const JitOptions &jitOptions,
                           KernelForm form, raw_ostream &stream) {
+  if (form == KernelForm::Plan)
+    return codegen::printPlan(function, jitOptions.cpu, jitOptions.precision,
+                              stream);
   FailureOr<codegen::CodegenOptions> options = codegen::optionsFor(
       function.getContext(), jitOptions.cpu, jitOptions.precision);
   if (failed(options))

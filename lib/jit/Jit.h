@@ -39,9 +39,10 @@ public:
 mlir::FailureOr<std::unique_ptr<JitExecutable>>
 compileJit(mlir::func::FuncOp function, const JitOptions &options);
 
-enum class KernelForm : uint8_t { Mlir, Assembly };
+enum class KernelForm : uint8_t { Mlir, Assembly, Plan };
 
-/// Prints the kernels of `function`. The CPU need not be this machine's kind.
+/// Prints the kernels of `function`, or the plan that launches them. The CPU
+/// need not be this machine's kind.
 mlir::LogicalResult emitKernels(mlir::func::FuncOp function,
                                 const JitOptions &options, KernelForm form,
                                 llvm::raw_ostream &stream);

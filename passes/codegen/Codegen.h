@@ -24,6 +24,13 @@ mlir::FailureOr<PlannedFunction> planFunction(mlir::func::FuncOp function,
                                               Precision precision,
                                               const CodegenOptions &options);
 
+/// Plans `function`, which may be prepared already, and prints the plan.
+mlir::LogicalResult printPlan(mlir::func::FuncOp function, std::string_view cpu,
+                              Precision precision, llvm::raw_ostream &stream);
+
+/// Adds the dialects that planning creates.
+void insertDialects(mlir::DialectRegistry &registry);
+
 } // namespace mil::codegen
 
 #endif // MIL_PASSES_CODEGEN_CODEGEN_H

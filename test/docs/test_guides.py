@@ -16,7 +16,7 @@ def transcript(guide):
     return re.findall(r"^\$ ([^\n]*)\n(.*?)(?=^\$ |\Z)", "".join(blocks), re.M | re.S)
 
 
-@pytest.mark.parametrize("guide", ["nan.md", "neural-engine.md"])
+@pytest.mark.parametrize("guide", ["architecture.md", "nan.md", "neural-engine.md"])
 def test_commands_print_what_the_guide_shows(tmp_path, guide):
     for folder in ("docs", "utils"):
         (tmp_path / folder).symlink_to(ROOT / folder)

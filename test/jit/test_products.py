@@ -98,17 +98,28 @@ def test_every_weight_is_decoded_exactly(tmp_path, rows, cpu):
     check(*every_weight(rows), tmp_path, cpu)
 
 
-def test_fast_precision_is_as_close_as_fp16(tmp_path, cpu):
-    check(*every_weight(47, (None, 300)), tmp_path, cpu, "--precision=fast", tolerance=3e-4)
+def plan_of(tmp_path, *flags):
+    """The plan of the model that `check` saved."""
+    return tool("mil-run", tmp_path / "m.mlmodelc", "--emit=plan", *flags).stdout
 
 
-def test_fast_precision_cannot_overflow(tmp_path):
+def check_in_integers(p, expected, tmp_path, cpu):
+    got = check(p, expected, tmp_path, cpu, "--precision=fast", tolerance=3e-4)
+    assert plan_of(tmp_path, cpu, "--precision=fast").count("launch tiles_int16") == len(expected)
+    return got
+
+
+def test_fast_precision_is_as_close_as_fp16(tmp_path, integer_cpu):
+    check_in_integers(*every_weight(47, (None, 300)), tmp_path, integer_cpu)
+
+
+def test_fast_precision_cannot_overflow(tmp_path, integer_cpu):
     p, expected = Program(), {}
     x, w = np.full((40, 1024), 1e15, np.float32), np.full((64, 1024), -1e15, np.float32)
     x[1], w[1], w[2] = 0, 0, 1e-25
     want = x.astype(float) @ w.astype(float).T
     add_output(p, expected, "linear", want, np.float32, x=p.input("x", x), weight=w)
-    (got,) = check(p, expected, tmp_path, "--precision=fast", tolerance=3e-4).values()
+    (got,) = check_in_integers(p, expected, tmp_path, integer_cpu).values()
     np.testing.assert_allclose(got, want, rtol=1e-3)
 
 
@@ -165,6 +176,9 @@ def test_lookups_decode_only_their_rows(tmp_path):
     for weight, dense in weights(p, 70, 60):
         add_output(p, expected, "gather", dense[rows], dense.dtype.type, x=weight, indices=given)
     check(p, expected, tmp_path, tolerance=1e-30)
+    plan = plan_of(tmp_path)
+    assert "expanded" not in plan
+    assert plan.count(".codes: ") == len(expected) - 2
 
 
 def test_results_do_not_depend_on_the_thread_count(tmp_path):

@@ -289,6 +289,7 @@ int main(int argc, char **argv) {
   // Kernels of random programs would only fill the user's cache.
   setenv("MIL_CACHE_DIR", "", /*overwrite=*/1);
   setenv("MIL_CHECK_KERNEL_KEYS", "1", /*overwrite=*/1);
+  setenv("MIL_VERIFY_JIT", "1", /*overwrite=*/1);
 
   llvm::SmallString<128> scratch;
   llvm::ExitOnError("error: ")(llvm::errorCodeToError(

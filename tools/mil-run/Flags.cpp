@@ -53,7 +53,9 @@ cl::opt<std::string> cpu("cpu", cl::value_desc("name"),
                          cl::cat(running));
 cl::opt<KernelForm>
     emit("emit", cl::desc("Print the JIT's kernels instead of running"),
-         cl::values(clEnumValN(KernelForm::Mlir, "kernels", "as MLIR"),
+         cl::values(clEnumValN(KernelForm::Plan, "plan",
+                               "as the plan that launches them"),
+                    clEnumValN(KernelForm::Mlir, "kernels", "as MLIR"),
                     clEnumValN(KernelForm::Assembly, "asm",
                                "as assembly, for any --cpu")),
          cl::cat(running));

@@ -51,24 +51,25 @@ private:
     });
   }
 
-  void sweep(Emitter &e, const Item &item, Val firstRow, const Vals &starts,
+  void sweep(Emitter &e, const Item &item, const Rows &rows,
              Val count) const override {
     auto addSegment = [&](Val segment, const Vals &partial) {
       Pointer left = e[leftAddress] + field(segment, LeftOffset).load();
-      Pointer ahead = aheadOf(item, firstRow, segment);
+      Pointer ahead = aheadOf(item, rows.first, segment);
       return multiplyTile(
           e, partial, tile.strips, field(segment, Steps).load(),
           panel + field(segment, PanelOffset).load(), [&](int row, Val k) {
             if (row == 0)
               fetchAhead(item, ahead, k);
-            return (left + starts[row] + k * e[leftDepthStrides.back()]).load();
+            return (left + rows.starts[row] + k * e[leftDepthStrides.back()])
+                .load();
           });
     };
-    Pointer place = sums + firstRow * width;
-    storeTile(place, e.loop(e.integer(0), count, 1,
-                            loadTile(place, static_cast<int>(starts.size()),
-                                     tile.strips, lanes),
-                            addSegment));
+    storeTile(rows.sums,
+              e.loop(e.integer(0), count, 1,
+                     loadTile(rows.sums, static_cast<int>(rows.starts.size()),
+                              tile.strips, lanes),
+                     addSegment));
   }
 
   Address leftAddress;

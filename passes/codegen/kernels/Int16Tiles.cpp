@@ -68,26 +68,25 @@ private:
     });
   }
 
-  void sweep(Emitter &e, const Item &item, Val firstRow, const Vals &starts,
+  void sweep(Emitter &e, const Item &item, const Rows &rows,
              Val count) const override {
-    e.loop(count, [&](Val segment) {
-      addSegment(e, item, firstRow, starts, segment);
-    });
+    e.loop(count, [&](Val segment) { addSegment(e, item, rows, segment); });
   }
 
-  void addSegment(Emitter &e, const Item &item, Val firstRow,
-                  const Vals &starts, Val segment) const {
-    Pointer place = sums + firstRow * width;
+  void addSegment(Emitter &e, const Item &item, const Rows &rows,
+                  Val segment) const {
+    Pointer place = sums + rows.first * width;
     Type pair = e.getI32Type();
-    Pointer ahead = aheadOf(item, firstRow, segment);
+    Pointer ahead = aheadOf(item, rows.first, segment);
     SmallVector<Pointer> left;
-    for (Val start : starts)
+    for (Val start : rows.starts)
       left.push_back((e[leftAddress] + (start * e[paddedRun] +
                                         field(segment, LeftOffset).load()))
                          .as(pair));
     Vals products = multiplyTile(
         e,
-        Vals(starts.size() * tile.strips, broadcast(e.integer(0, pair), lanes)),
+        Vals(rows.starts.size() * tile.strips,
+             broadcast(e.integer(0, pair), lanes)),
         tile.strips, field(segment, Steps).load(),
         panel.as(pair) + field(segment, PanelOffset).load(),
         [&](int row, Val k) {
@@ -101,7 +100,7 @@ private:
     Pointer rowScales = e[leftScales] + field(segment, ScaleOffset).load();
     Vals columnScales =
         loadTile(panelScales + segment * width, 1, tile.strips, lanes);
-    for (auto [row, start] : llvm::enumerate(starts)) {
+    for (auto [row, start] : llvm::enumerate(rows.starts)) {
       Val rowScale = (rowScales + start * e[segmentsOfRun]).load();
       for (auto [strip, columnScale] : llvm::enumerate(columnScales)) {
         size_t index = row * tile.strips + strip;

@@ -199,11 +199,11 @@ void TileKernel::emitStretch(Emitter &e, Item item, Val stretch) const {
   e.loop(e.integer(0), item.rows, tile.rows, [&](Val begin) {
     Val end = min(begin + tile.rows, item.rows);
     forEachTile(e, end - begin, tile.rows, [&](Val offset, int rows) {
-      Val firstRow = begin + offset;
-      Vals starts;
+      Rows swept{begin + offset};
+      swept.sums = sums + swept.first * width;
       for (int row = 0; row < rows; ++row)
-        starts.push_back((rowOffsets + firstRow + row).load());
-      sweep(e, item, firstRow, starts, count);
+        swept.starts.push_back((rowOffsets + swept.first + row).load());
+      sweep(e, item, swept, count);
     });
     // Finishing each tile at once lets its stores drain during the next.
     finish(e, item, begin, select(stretch + 1 < e[stretchCount], begin, end));

@@ -39,6 +39,13 @@ protected:
     Pointer nextWeights;
     Val tiles, bytesOfStep, stretchSteps;
   };
+  /// The rows of one register tile.
+  struct Rows {
+    Val first;
+    Pointer sums;
+    /// The left operand's offset at each.
+    Vals starts;
+  };
 
   //===--------------------------------------------------------------------===//
   // The arithmetic
@@ -56,10 +63,9 @@ protected:
   /// Fills the panel and the fields for `count` segments from `first`.
   virtual void prepareStretch(Emitter &e, const Item &item, Val first,
                               Val count) const = 0;
-  /// Adds those segments to the sums of one tile, whose rows are at the offsets
-  /// `starts` of the left operand.
-  virtual void sweep(Emitter &e, const Item &item, Val firstRow,
-                     const Vals &starts, Val count) const = 0;
+  /// Adds the products of those segments to the sums of `rows`.
+  virtual void sweep(Emitter &e, const Item &item, const Rows &rows,
+                     Val count) const = 0;
 
   //===--------------------------------------------------------------------===//
   // What it works with

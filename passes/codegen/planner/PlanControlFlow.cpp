@@ -2,6 +2,7 @@
 
 #include "dialect/Names.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/codegen/planner/Forms.h"
 #include "passes/codegen/planner/Planner.h"
 
 using namespace mlir;
@@ -120,21 +121,6 @@ void Planner::plan(scf::IfOp op) {
     });
   }
   results.receive(op.getResults());
-}
-
-static bool isScalarLoop(scf::ForOp loop) {
-  auto isTensor = [](Type type) { return isa<TensorType>(type); };
-  return !loop->walk([&](Operation *op) {
-                bool isScalar =
-                    isa<scf::SCFDialect>(op->getDialect()) ||
-                    isa<tensor::DimOp, tensor::ExtractOp, tensor::InsertOp>(
-                        op) ||
-                    (op->getNumResults() == 1 &&
-                     llvm::none_of(op->getResultTypes(), isTensor));
-                return isScalar ? WalkResult::advance()
-                                : WalkResult::interrupt();
-              })
-              .wasInterrupted();
 }
 
 void Planner::plan(scf::ForOp op) {

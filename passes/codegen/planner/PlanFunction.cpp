@@ -1,11 +1,11 @@
 //===- PlanFunction.cpp - Inputs, outputs and the choice by op ------------===//
 
+#include "dialect/AttributeNames.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
 #include "lib/support/Interrupt.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "passes/codegen/planner/Planner.h"
-#include "passes/lowering/Lowering.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/codegen/planner/Forms.h"
 #include "passes/codegen/planner/Planner.h"
 
 using namespace mlir;
@@ -26,15 +27,7 @@ Sizes Planner::loopExtents(linalg::LinalgOp op) {
 
 void Planner::plan(linalg::LinalgOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  bool isLinear = true;
-  for (AffineMap map : maps)
-    for (AffineExpr subscript : map.getResults())
-      subscript.walk([&](AffineExpr part) {
-        isLinear &= !isa<AffineBinaryOpExpr>(part) ||
-                    part.getKind() == AffineExprKind::Add ||
-                    part.getKind() == AffineExprKind::Mul;
-      });
-  if (!isLinear)
+  if (!llvm::all_of(maps, isLinear))
     return refuse(op, "an indexing map is not linear");
   Sizes extents = loopExtents(op);
   if (op.getNumReductionLoops() == 0 &&
