@@ -123,6 +123,70 @@ def test_fast_precision_cannot_overflow(tmp_path, integer_cpu):
     np.testing.assert_allclose(got, want, rtol=1e-3)
 
 
+def with_outliers(x, w, channels, gain):
+    """Scales some channels of `x` by `gain` and those of `w` back, which keeps their shares."""
+    x, w = x.copy(), w.copy()
+    x[:, channels] *= gain
+    w[:, channels] /= gain
+    return x, w
+
+
+def test_fast_precision_survives_outliers(tmp_path, integer_cpu):
+    p, expected = Program(), {}
+    x, w = floats(40, 700), floats(70, 700)
+    cases = [
+        with_outliers(x, w, channels, gain)
+        for channels in ([5], [0, 255, 256, 699], slice(None, None, 7))
+        for gain in (1e4, 1e-4)
+    ]
+    # In one token only; against no weight at all; one weight; one column.
+    cases += [(x.copy(), w.copy()) for _ in range(4)]
+    cases[-4][0][0, 5], cases[-4][1][:, 5] = 1e4, 1e-4
+    cases[-3][0][:, 5], cases[-3][1][:, 5] = 1e9, 0
+    cases[-2][1][3, 5] = 1e3
+    cases[-1][1][3] *= 1e6
+    for index, (left, right) in enumerate(cases):
+        given = p.input(f"x{index}", left)
+        add_output(p, expected, "linear", left.astype(float) @ right.T, np.float32, x=given,
+                   weight=p.const(right, blob=True))  # fmt: skip
+    got = check_in_integers(p, expected, tmp_path, integer_cpu)
+    # A large column must not hide the error of the others.
+    for name, want in expected.items():
+        assert max(map(relative_error, got[name].T, want.T)) < 1e-3, name
+
+
+def test_fast_precision_keeps_a_nan_to_its_row_and_column(tmp_path, integer_cpu):
+    p = Program()
+    x, w = with_outliers(floats(40, 64), floats(48, 64), [5], 1e4)
+    x[2, 9], w[3, 7], w[4, 8] = np.nan, np.nan, np.inf
+    want = x.astype(float) @ w.T
+    p.output(p.op("linear", want.astype(np.float32), "y", x=p.input("x", x), weight=w))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, integer_cpu, "--precision=fast")["y"]
+    finite = np.isfinite(want)
+    np.testing.assert_array_equal(np.isfinite(got), finite)
+    assert relative_error(got[finite], want[finite]) < 3e-4
+
+
+@pytest.mark.parametrize("length", [45, None])
+def test_fast_convolutions_survive_outliers(tmp_path, length, integer_cpu):
+    p, expected = Program(), {}
+    for groups, taps, stride in (1, 3, 1), (3, 3, 1), (2, 1, 1), (1, 1, 1), (2, 2, 2):
+        x, w = floats(2, groups, 37, 45), floats(groups, 130, 37, taps)
+        for group in range(groups):
+            x[:, group, 5 + group] *= 1e4
+            w[group, :, 5 + group] /= 1e4
+        windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), taps, 3)
+        want = np.einsum("ngcwt,goct->ngow", windows[:, :, :, ::stride], w)
+        want = want.reshape(2, groups * 130, -1)
+        given = p.input(f"x{len(expected)}", x.reshape(2, -1, 45), (2, groups * 37, length))
+        shape = *want.shape[:2], length and want.shape[2]
+        add_output(p, expected, "conv", want, np.float32, shape, x=given, groups=groups,
+                   weight=w.reshape(-1, 37, taps), strides=[stride])  # fmt: skip
+    got = check_in_integers(p, expected, tmp_path, integer_cpu)
+    # A flexible length lets the plan choose, and floats would be far closer.
+    assert all(relative_error(got[name], want) > 1e-5 for name, want in expected.items())
+
+
 @pytest.mark.parametrize("rows", [0, 1, 13, 530])
 def test_flexible_rows_and_depth_beyond_one_stretch(tmp_path, rows):
     p = Program()

@@ -11,8 +11,10 @@ namespace {
 
 class Int16Tiles final : public TileKernel {
 public:
-  Int16Tiles(Unit &unit, const Product &product, const QuantizedRows &quantized)
-      : TileKernel(unit, product, "tiles_int16"), quantized(quantized) {}
+  Int16Tiles(Unit &unit, const Product &product, const QuantizedRows &quantized,
+             const Balance &balance)
+      : TileKernel(unit, product, "tiles_int16"), quantized(quantized),
+        balance(balance) {}
 
 private:
   DepthLimits depthLimits(const Size &) override {
@@ -34,6 +36,8 @@ private:
     leftScales =
         call.address({quantized.scales, {layout.offset * quantized.blocks}});
     paddedRun = call.pass(quantized.paddedLength);
+    inverses = call.address(balance.inverses);
+    paddedDepth = call.pass(balance.paddedDepth);
     return layout;
   }
 
@@ -58,7 +62,8 @@ private:
         field(index, ScaleOffset)
             .store(segment.runOffset * e[segmentsOfRun] + segment.piece);
         decodeStrip(e, item, strip, segment.start,
-                    segment.start + segment.length, decoded, lanes);
+                    segment.start + segment.length, decoded, lanes,
+                    e[inverses] + item.flatBatch * e[paddedDepth]);
         Pointer pairs = panel.as(e.getI32Type()) + (pairOffset + strip * lanes);
         Val scales =
             quantizeColumns(e, decoded + segment.start % chunkDepth() * lanes,
@@ -75,7 +80,6 @@ private:
 
   void addSegment(Emitter &e, const Item &item, const Rows &rows,
                   Val segment) const {
-    Pointer place = sums + rows.first * width;
     Type pair = e.getI32Type();
     Pointer ahead = aheadOf(item, rows.first, segment);
     SmallVector<Pointer> left;
@@ -104,7 +108,7 @@ private:
       Val rowScale = (rowScales + start * e[segmentsOfRun]).load();
       for (auto [strip, columnScale] : llvm::enumerate(columnScales)) {
         size_t index = row * tile.strips + strip;
-        Pointer sum = place + static_cast<int64_t>(index * lanes);
+        Pointer sum = rows.sums + static_cast<int64_t>(index * lanes);
         sum.store(
             multiplyAdd(convert(products[index], e.getF32Type()) * columnScale,
                         rowScale, sum.load({lanes})));
@@ -113,8 +117,9 @@ private:
   }
 
   QuantizedRows quantized;
-  Address leftAddress, leftScales;
-  Param paddedRun;
+  const Balance &balance;
+  Address leftAddress, leftScales, inverses;
+  Param paddedRun, paddedDepth;
   Pointer decoded, panelScales;
 };
 
@@ -171,10 +176,11 @@ std::optional<Product> matchInt16Product(const Target &target,
 void launchInt16Tiles(Unit &unit, const Product &product) {
   const Size &run = product.depth.back().extent;
   Size block = TileKernel::segmentLength(unit.builder, run, maxQuantizedDepth);
-  Int16Tiles(unit, product,
-             quantizeRows(unit, *product.nest.left->buffer, run.getFactor(),
-                          block.getFactor()))
-      .launch();
+  Balance balance = balanceChannels(unit, product);
+  QuantizedRows quantized =
+      quantizeRows(unit, *product.nest.left->buffer, run.getFactor(),
+                   block.getFactor(), balance);
+  Int16Tiles(unit, product, quantized, balance).launch();
 }
 
 } // namespace mil::codegen

@@ -2,6 +2,8 @@
 
 #include "passes/codegen/kernels/Product.h"
 
+#include "passes/codegen/kernels/Balance.h"
+
 using namespace mlir;
 
 namespace mil::codegen {
@@ -104,14 +106,16 @@ static void launchTiles(Unit &unit, const Product &product) {
   if (!inIntegers)
     return launchFloatTiles(unit, product);
   PlanBuilder &builder = unit.builder;
-  Size hasFewRows =
-      builder.compute(Opcode::Less, tripCount(product.rows), leastInt16Reuse);
-  if (hasFewRows == 1)
+  Size takesFloats = builder.compute(
+      Opcode::Or,
+      builder.compute(Opcode::Less, tripCount(product.rows), leastInt16Reuse),
+      builder.compute(Opcode::Xor, canBalance(builder, *inIntegers), 1));
+  if (takesFloats == 1)
     return launchFloatTiles(unit, product);
-  if (hasFewRows == 0)
+  if (takesFloats == 0)
     return launchInt16Tiles(unit, *inIntegers);
-  builder.when(hasFewRows, [&] { launchFloatTiles(unit, product); });
-  builder.when(builder.compute(Opcode::Xor, hasFewRows, 1),
+  builder.when(takesFloats, [&] { launchFloatTiles(unit, product); });
+  builder.when(builder.compute(Opcode::Xor, takesFloats, 1),
                [&] { launchInt16Tiles(unit, *inIntegers); });
 }
 

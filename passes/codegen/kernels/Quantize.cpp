@@ -27,7 +27,7 @@ static Val toInteger(Val x) {
 }
 
 QuantizedRows quantizeRows(Unit &unit, Buffer &source, int64_t length,
-                           int64_t blockLength) {
+                           int64_t blockLength, const Balance &balance) {
   const int lanes = unit.options.target.lanes;
   const int64_t blocks = llvm::divideCeilSigned(length, blockLength);
   const auto padded = static_cast<int64_t>(llvm::alignTo(length, lanes));
@@ -43,11 +43,24 @@ QuantizedRows quantizeRows(Unit &unit, Buffer &source, int64_t length,
           scales = call.output({result.scales});
   Param rowLength = call.pass(length), paddedLength = call.pass(padded),
         step = call.pass(blockLength), blockCount = call.pass(blocks);
+  Address factors = call.address(balance.factors);
+  call.describe(balance.groups.size());
+  auto groups =
+      llvm::map_to_vector(balance.groups, [&](const ChannelGroup &group) {
+        return std::array{call.pass(group.rowStride), call.pass(group.count),
+                          call.pass(group.tableStride)};
+      });
   call.launch(
       {rows, rows * (length / 4), rows * length * 6, rows * length * 6},
       [&](Emitter &e) {
         e.forEachItem([&](Val row) {
-          Pointer input = e[from] + row * e[rowLength];
+          Pointer input = e[from] + row * e[rowLength], ownFactors = e[factors];
+          for (auto [rowStride, count, tableStride] : groups)
+            ownFactors =
+                ownFactors + row / e[rowStride] % e[count] * e[tableStride];
+          auto balanced = [&](Val at, const Lanes &active) {
+            return (input + at).load(active) * (ownFactors + at).load(active);
+          };
           e.loop(e[blockCount], [&](Val block) {
             Val begin = block * e[step],
                 end = min(begin + e[step], e[rowLength]);
@@ -57,7 +70,7 @@ QuantizedRows quantizeRows(Unit &unit, Buffer &source, int64_t length,
                   e.vectorLoop(
                       begin, end, lanes, isWhole, {e.zeros(lanes)},
                       [&](Val at, const Lanes &active, const Vals &sum) {
-                        return Vals{add((input + at).load(active), sum[0])};
+                        return Vals{add(balanced(at, active), sum[0])};
                       })[0],
                   combine);
             };
@@ -71,13 +84,12 @@ QuantizedRows quantizeRows(Unit &unit, Buffer &source, int64_t length,
             Val factor = unit * gain(squares);
             (e[scales] + (row * e[blockCount] + block))
                 .store(factor.like(1) / factor);
-            e.vectorLoop(
-                begin, end, lanes, isWhole, {},
-                [&](Val at, const Lanes &active, const Vals &) {
-                  (e[values] + (row * e[paddedLength] + at))
-                      .store(toInteger((input + at).load(active) * factor));
-                  return Vals();
-                });
+            e.vectorLoop(begin, end, lanes, isWhole, {},
+                         [&](Val at, const Lanes &active, const Vals &) {
+                           (e[values] + (row * e[paddedLength] + at))
+                               .store(toInteger(balanced(at, active) * factor));
+                           return Vals();
+                         });
           });
         });
       });

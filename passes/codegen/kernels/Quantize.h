@@ -9,7 +9,7 @@
 #ifndef MIL_PASSES_CODEGEN_KERNELS_QUANTIZE_H
 #define MIL_PASSES_CODEGEN_KERNELS_QUANTIZE_H
 
-#include "passes/codegen/kernels/Call.h"
+#include "passes/codegen/kernels/Balance.h"
 
 namespace mil::codegen {
 
@@ -24,7 +24,7 @@ struct QuantizedRows {
   int64_t blocks;
 };
 QuantizedRows quantizeRows(Unit &unit, Buffer &source, int64_t length,
-                           int64_t blockLength);
+                           int64_t blockLength, const Balance &balance);
 
 /// Quantizes each lane of `count` consecutive vectors at `source`, which has
 /// room for one more. Writes pairs `pairStride` apart and returns the scales.

@@ -134,7 +134,8 @@ Pointer TileKernel::stripAt(Emitter &e, const Item &item, Val column) const {
 }
 
 void TileKernel::decodeStrip(Emitter &e, const Item &item, Val strip, Val begin,
-                             Val end, Pointer to, int64_t stride) const {
+                             Val end, Pointer to, int64_t stride,
+                             Pointer factors) const {
   // A last panel repeats its last strip, to keep stale denormals out of the
   // sums.
   Val column = item.firstColumn + min(strip, item.strips - 1) * lanes;
@@ -155,8 +156,11 @@ void TileKernel::decodeStrip(Emitter &e, const Item &item, Val strip, Val begin,
   e.loop(first, (end + (chunkDepth() - 1)) / chunkDepth(), 1, [&](Val chunk) {
     Pointer start = to + (chunk - first) * (chunkDepth() * stride);
     decoder.decode(
-        chunk, static_cast<int>(chunkDepth()),
-        [&](int k, Val weights) { (start + k * stride).store(weights); });
+        chunk, static_cast<int>(chunkDepth()), [&](int k, Val weights) {
+          if (factors.address)
+            weights = weights * (factors + (chunk * chunkDepth() + k)).load();
+          (start + k * stride).store(weights);
+        });
   });
 }
 

@@ -96,9 +96,10 @@ protected:
     return product.weight ? product.weight->format.chunkDepth() : 1;
   }
   /// Writes depths `begin` to `end` of a strip, widened to whole chunks,
-  /// `stride` apart.
+  /// `stride` apart. A weight is multiplied by any `factors`, one for each
+  /// depth.
   void decodeStrip(Emitter &e, const Item &item, Val strip, Val begin, Val end,
-                   Pointer to, int64_t stride) const;
+                   Pointer to, int64_t stride, Pointer factors = {}) const;
   /// Memory is idle while tiles multiply, so each of their steps fetches a
   /// little of the next item's weights.
   void fetchAhead(const Item &item, Pointer start, Val step) const;

@@ -227,10 +227,13 @@ void PlanBuilder::when(const Size &condition, llvm::function_ref<void()> body) {
   closeScope();
 }
 
-void PlanBuilder::once(int32_t isDone, llvm::function_ref<void()> body) {
-  when(compute(Opcode::Xor, read(isDone), 1), [&] {
+void PlanBuilder::once(llvm::function_ref<void()> body) {
+  // Registers keep their values between calls.
+  int32_t isDue = newVariable();
+  plan.registers[isDue] = 1;
+  when(Size::ofRegister(isDue), [&] {
     body();
-    assign(isDone, 1);
+    assign(isDue, 0);
   });
 }
 

@@ -62,9 +62,8 @@ public:
   void check(const Size &condition, int32_t message);
 
   void when(const Size &condition, llvm::function_ref<void()> body);
-  /// Runs `body` in the first call that gets here, and sets the variable
-  /// `isDone`, which lasts between calls.
-  void once(int32_t isDone, llvm::function_ref<void()> body);
+  /// Runs `body` only the first time that any call gets here.
+  void once(llvm::function_ref<void()> body);
   /// Runs `body` for as long as `condition` gives true. What `condition`
   /// defines is not visible afterwards. `message` is for too many trips; a loop
   /// that extents bound has none.
