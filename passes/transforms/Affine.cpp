@@ -66,9 +66,8 @@ bool requireConstants(Operation *op) {
   });
 }
 
-/// `count` numbers from a `const` of that many or of one, or from a null value.
-static FailureOr<std::vector<double>> readNumbers(Value constant, int64_t count,
-                                                  double otherwise = 0) {
+FailureOr<std::vector<double>> readNumbers(Value constant, int64_t count,
+                                           double otherwise) {
   std::vector<double> numbers(count, otherwise);
   if (!constant)
     return numbers;

@@ -25,6 +25,10 @@ bool isAffine(mlir::Operation *op, mlir::Value x, llvm::ArrayRef<int64_t> axes);
 /// Whether the constants of such an op are at hand; see `requireWeights`.
 bool requireConstants(mlir::Operation *op);
 
+/// `count` numbers from a `const` of that many or of one, or from a null value.
+mlir::FailureOr<std::vector<double>>
+readNumbers(mlir::Value constant, int64_t count, double otherwise = 0);
+
 /// The numbers of an op that passed both checks.
 mlir::FailureOr<Affine> readAffine(mlir::Operation *op, mlir::Value x,
                                    llvm::ArrayRef<int64_t> axes);

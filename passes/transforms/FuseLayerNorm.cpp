@@ -1,12 +1,14 @@
-//===- FuseLayerNorm.cpp - Recognises layer norm --------------------------===//
+//===- FuseLayerNorm.cpp - Recognises layer norm and RMS norm -------------===//
 
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/Affine.h"
+#include "passes/transforms/Cost.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/Steps.h"
+#include "passes/transforms/views/Trace.h"
 
 using namespace mlir;
 
@@ -71,60 +73,124 @@ Value matchPower(Value value, double exponent) {
   return nullptr;
 }
 
-/// Rewrites `op`, which computes `centred * root`, where `root` is
-/// `(variance + epsilon) ** exponent`.
-LogicalResult fuse(Operation *op, Value centred, Value root, double exponent,
-                   PatternRewriter &rewriter) {
-  std::optional<Mean> mean = matchCentred(centred);
-  if (!mean || !isa<FloatType>(elementTypeOf(centred)) ||
-      mean->x.getType() != op->getResult(0).getType() || !root.hasOneUse())
-    return rewriter.notifyMatchFailure(op, "does not scale a centred value");
+/// `x / sqrt(variance + epsilon)`, and perhaps that times a constant.
+struct Division {
+  Value x, variance;
+  double epsilon = 0;
+  Value gamma;
+};
 
-  Value variance = matchPower(root, exponent);
-  std::optional<double> epsilon = 0;
-  if (auto rsqrt = root.getDefiningOp<RsqrtOp>(); rsqrt && exponent < 0) {
-    variance = rsqrt.getX();
-    epsilon = rsqrt.getEpsilonValue();
-  }
-  if (!variance || !epsilon)
-    return rewriter.notifyMatchFailure(op, "does not divide by a root");
-  if (auto add = variance.getDefiningOp<AddOp>()) {
+/// `x * root`, if `root` is `(variance + epsilon) ** exponent`.
+std::optional<Division> matchDivision(Value x, Value root, double exponent) {
+  if (!root.hasOneUse() || !isa<FloatType>(elementTypeOf(x)))
+    return std::nullopt;
+  Operation *op = root.getDefiningOp();
+  if (auto quotient = dyn_cast_if_present<RealDivOp>(op);
+      quotient && exponent < 0 && matchFloat(quotient.getX()) == 1)
+    return matchDivision(x, quotient.getY(), -exponent);
+  if (auto inverse = dyn_cast_if_present<InverseOp>(op);
+      inverse && exponent < 0 && inverse.getEpsilonValue() == 0)
+    return matchDivision(x, inverse.getX(), -exponent);
+
+  Division division{x, matchPower(root, exponent)};
+  if (auto rsqrt = dyn_cast_if_present<RsqrtOp>(op);
+      rsqrt && exponent < 0 && rsqrt.getEpsilonValue())
+    division = {x, rsqrt.getX(), *rsqrt.getEpsilonValue()};
+  if (!division.variance)
+    return std::nullopt;
+  if (auto add = division.variance.getDefiningOp<AddOp>()) {
     bool isFirst = isConstant(add.getX());
     std::optional<double> term = matchFloat(add->getOperand(!isFirst));
     if (!term)
-      return rewriter.notifyMatchFailure(op, "epsilon is not one constant");
-    *epsilon += *term;
-    variance = add->getOperand(isFirst);
+      return std::nullopt;
+    division.epsilon += *term;
+    division.variance = add->getOperand(isFirst);
   }
-
-  std::optional<Mean> spread = matchMean(variance);
-  if (!spread || spread->axes != mean->axes ||
-      matchCentred(matchPower(spread->x, 2)) != mean)
-    return rewriter.notifyMatchFailure(op,
-                                       "not the variance of the same value");
-  Type element = elementTypeOf(centred);
   // A wider epsilon may be what guards an fp16 graph against dividing by 0.
-  if (!(std::abs(roundTo(*toDType(element), *epsilon) - *epsilon) <=
-        1e-3 * *epsilon))
-    return rewriter.notifyMatchFailure(op,
-                                       "the element type cannot hold epsilon");
-
-  Builder build(rewriter, op->getLoc());
-  auto norm =
-      build.create<LayerNormOp>({{"x", mean->x},
-                                 {"axes", build.integers(mean->axes)},
-                                 {"epsilon", build.scalar(*epsilon, element)}});
-  replace(rewriter, op, norm->getResults());
-  return success();
+  if (!(std::abs(roundTo(*toDType(x.getType()), division.epsilon) -
+                 division.epsilon) <= 1e-3 * division.epsilon))
+    return std::nullopt;
+  return division;
 }
 
-LogicalResult fuseProduct(MulOp op, PatternRewriter &rewriter) {
-  return success(succeeded(fuse(op, op.getX(), op.getY(), -0.5, rewriter)) ||
-                 succeeded(fuse(op, op.getY(), op.getX(), -0.5, rewriter)));
+std::optional<Division> matchDivision(Operation *op) {
+  if (isa<RealDivOp>(op))
+    return matchDivision(op->getOperand(0), op->getOperand(1), 0.5);
+  for (int side = 0; isa<MulOp>(op) && side < 2; ++side) {
+    Value x = op->getOperand(side), root = op->getOperand(1 - side), gamma;
+    if (auto scaled = root.getDefiningOp<MulOp>(); scaled && root.hasOneUse()) {
+      bool isFirst = isConstant(scaled.getX());
+      gamma = scaled->getOperand(!isFirst);
+      root = scaled->getOperand(isFirst);
+    }
+    if (std::optional<Division> division = matchDivision(x, root, -0.5);
+        division && (!gamma || isConstant(gamma))) {
+      division->gamma = gamma;
+      return division;
+    }
+  }
+  return std::nullopt;
 }
 
-LogicalResult fuseQuotient(RealDivOp op, PatternRewriter &rewriter) {
-  return fuse(op, op.getX(), op.getY(), 0.5, rewriter);
+Value buildLayerNorm(Builder &build, const Division &division) {
+  std::optional<Mean> mean = matchCentred(division.x),
+                      spread = matchMean(division.variance);
+  if (!mean || !spread || spread->axes != mean->axes ||
+      matchCentred(matchPower(spread->x, 2)) != mean)
+    return nullptr;
+  return build.create<LayerNormOp>(
+      {{"x", mean->x},
+       {"axes", build.integers(mean->axes)},
+       {"epsilon", build.scalar(division.epsilon, elementTypeOf(mean->x))}});
+}
+
+/// The mean or the sum of squares that `value` is, in the fewest ops; or null.
+/// A mean never becomes a sum, which would overflow fp16 sooner.
+Value buildSquares(Builder &build, Value value) {
+  if (auto mean = value.getDefiningOp<ReduceMeanOp>())
+    return matchPower(mean.getX(), 2) ? value : nullptr;
+  if (value.getDefiningOp<ReduceSumSquareOp>())
+    return value;
+  auto scaling = matchScaling(value.getDefiningOp());
+  auto sum = (scaling ? scaling->first : value).getDefiningOp<ReduceSumOp>();
+  Value x = sum ? matchPower(sum.getX(), 2) : nullptr;
+  std::optional<Axes> axes = x ? axesOf(sum.getAxes(), x) : std::nullopt;
+  if (!axes || sum.getKeepDimsValue() != true || rankOf(x) != rankOf(sum))
+    return nullptr;
+  if (!scaling)
+    return build.reduce<ReduceSumSquareOp>(x, *axes, true);
+  int64_t count = productOf(llvm::map_to_vector(
+      *axes, [&](int64_t axis) { return shapeOf(x)[axis]; }));
+  double rounding = elementTypeOf(x).isF16() ? 0x1p-11 : 0x1p-23;
+  if (std::abs(scaling->second * static_cast<double>(count) - 1) > rounding)
+    return value;
+  return build.reduce<ReduceMeanOp>(sum.getX(), *axes, true);
+}
+
+/// MIL has no op for this, but `rsqrt` adds the epsilon itself.
+Value buildRmsNorm(Builder &build, const Division &division) {
+  Value squares = buildSquares(build, division.variance);
+  if (!squares)
+    return nullptr;
+  Value epsilon = build.scalar(division.epsilon, elementTypeOf(squares));
+  return build.binary<MulOp>(
+      division.x,
+      build.create<RsqrtOp>({{"x", squares}, {"epsilon", epsilon}}));
+}
+
+void fuseNorm(Operation *op) {
+  std::optional<Division> division = matchDivision(op);
+  if (!division)
+    return;
+  replaceIfCheaper(op, [&](Builder &build) -> Value {
+    Value norm = buildLayerNorm(build, *division);
+    if (!norm)
+      norm = buildRmsNorm(build, *division);
+    if (norm && division->gamma)
+      norm = build.binary<MulOp>(norm, division->gamma);
+    // A constant of one element may have added axes.
+    return norm && rankOf(norm) == rankOf(op->getResult(0)) ? norm : nullptr;
+  });
 }
 
 /// Moves the op after `norm` into its gamma and beta. Gives the new norm, or
@@ -192,10 +258,10 @@ struct FuseLayerNormPass : impl::FuseLayerNormPassBase<FuseLayerNormPass> {
 } // namespace
 
 LogicalResult fuseLayerNorms(ModuleOp program) {
-  if (failed(applyPatterns(program, [](RewritePatternSet &patterns) {
-        patterns.add(fuseProduct).add(fuseQuotient);
-      })))
-    return failure();
+  // A dead user would make a value look shared.
+  removeDeadOps(program);
+  program.walk(fuseNorm);
+  program.walk(updateResultTypes);
   SmallVector<LayerNormOp> norms;
   program.walk([&](LayerNormOp norm) { norms.push_back(norm); });
   for (LayerNormOp norm : norms) {

@@ -10,12 +10,14 @@
 
 #include "dialect/Ops.h"
 #include "mlir/IR/PatternMatch.h"
+#include "passes/transforms/Cost.h"
 
 namespace mil {
 
 void populateSlicePatterns(mlir::RewritePatternSet &patterns);
 void populateActivationPatterns(mlir::RewritePatternSet &patterns);
 
+void shortenRotary(mlir::ModuleOp program, Accounting accounting);
 mlir::LogicalResult fuseLayerNorms(mlir::ModuleOp program);
 mlir::LogicalResult foldIntoProducts(mlir::ModuleOp program);
 mlir::LogicalResult mergeDuplicates(mlir::ModuleOp program);

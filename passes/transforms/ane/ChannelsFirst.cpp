@@ -21,6 +21,7 @@
 #include "passes/transforms/ane/Projection.h"
 #include "passes/transforms/attention/Emitters.h"
 #include "passes/transforms/attention/Matcher.h"
+#include "passes/transforms/transposes/Heads.h"
 #include "passes/transforms/transposes/Weights.h"
 #include "passes/transforms/views/Trace.h"
 
@@ -361,6 +362,7 @@ static void sliceWideSplit(SplitOp op) {
 
 static LogicalResult moveChannelsFirst(func::FuncOp function) {
   function.walk(sliceWideSplit);
+  unfoldHeadProducts(function);
   rewriteAttentions(function, /*mayCopyKeys=*/true, splitByHead);
   if (failed(Mover(function).run()))
     return failure();

@@ -12,9 +12,9 @@ using namespace mlir;
 namespace mil {
 
 /// A palette's two axes of its own stay last.
-static Extents kernelShape(Value value) {
+Extents Kernels::kernelShape(Value value) const {
   Extents shape(shapeOf(value));
-  shape.insert(shape.begin() + 2, 2, 1);
+  shape.insert(shape.begin() + 2, axes, 1);
   return shape;
 }
 
@@ -32,9 +32,9 @@ Operation *Kernels::extend(Builder &builder, Operation *compressed) {
     if (param.name == "shape") {
       Extents shape = kernelShape(compressed->getResult(0));
       changes.emplace_back(
-          param.name,
-          builder.constant(toDenseAttr(
-              part.getContext(), Tensor::fromInts(DType::UInt32, {4}, shape))));
+          param.name, builder.constant(toDenseAttr(
+                          part.getContext(),
+                          Tensor::fromInts(DType::UInt32, {2 + axes}, shape))));
     } else if (param.kind == ParamKind::Int) {
       changes.emplace_back(param.name,
                            builder.integer(positiveAxis(*matchInt(part), 2)));

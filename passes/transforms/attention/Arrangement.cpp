@@ -3,7 +3,10 @@
 #include "passes/transforms/attention/Arrangement.h"
 
 #include "dialect/Types.h"
-#include "passes/transforms/views/Trace.h"
+#include "passes/transforms/Rewriting.h"
+#include "passes/transforms/views/Repeats.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -39,10 +42,10 @@ static bool splitRows(Attention &attention, int64_t axis, int64_t inner) {
 }
 
 Arrangement::Arrangement(const Attention &given) : attention(given) {
-  attention.key = pastTiles(given.key);
-  attention.value = pastTiles(given.value);
-  bool tiled = attention.key.source != given.key.source &&
-               attention.value.source != given.value.source;
+  attention.key = pastRepeats(given.key);
+  attention.value = pastRepeats(given.value);
+  bool repeated = attention.key.source != given.key.source &&
+                  attention.value.source != given.value.source;
 
   int64_t next = 0;
   for (int64_t axis : llvm::seq(given.rowRank())) {
@@ -70,7 +73,7 @@ Arrangement::Arrangement(const Attention &given) : attention(given) {
       batch.push_back(varying);
   }
   resultAxes[given.channelAxis].push_back(firstInner());
-  repeatsKeys = tiled && !group.empty();
+  repeatsKeys = repeated && !group.empty();
 
   // Prefer the usual (batch, heads), and never need more than rank 5.
   for (size_t axis : llvm::reverse(llvm::seq(batch.size())))
@@ -96,23 +99,51 @@ int64_t Arrangement::extentOf(ArrayRef<int64_t> indices) const {
       indices, [&](int64_t index) { return attention.query.extent(index); }));
 }
 
+/// Core ML takes the shape of a `select` from its two choices alone.
+static Value zerosLike(Builder &builder, Value flags, Type type) {
+  Value zero = builder.scalar(0, type);
+  if (opsetHas<FillLikeOp>(zero.getDefiningOp()))
+    return builder.create<FillLikeOp>({{"ref_tensor", flags}, {"value", zero}});
+  return builder.binary<MulOp>(builder.cast(flags, type), zero);
+}
+
+/// Heads that fold into the queries each need a copy of the mask's rows. A
+/// `concat` makes those, where the model must not gain a `tile`.
+static Value repeatForGroup(Builder &builder, View mask) {
+  constexpr int64_t mostCopies = 64;
+  int64_t axis = mask.rank() - 2, copies = 1;
+  if (Digits &rows = mask.axes[axis];
+      rows.size() > 1 && rows[0].isBroadcast() && rows[0].size > 1 &&
+      rows[0].size <= mostCopies) {
+    copies = rows[0].size;
+    rows.erase(rows.begin());
+  }
+  Value once = materialize(builder, mask);
+  return once ? builder.concat(SmallVector<Value>(copies, once), axis) : once;
+}
+
 Value Arrangement::buildMask(Builder &builder, ArrayRef<Extents> layout,
-                             bool forFusedOp) const {
+                             MaskUse use) const {
+  bool forFusedOp = use != MaskUse::Tiles;
   Type type = attention.elementType();
   Value sum;
   for (const Mask &mask : attention.masks) {
     View view = mask.view.grouped(layout).withoutBroadcast(std::ssize(layout) -
                                                            forFusedOp);
-    Value value = materialize(builder, view);
+    Value value = use == MaskUse::FusedOpWithoutTile
+                      ? repeatForGroup(builder, view)
+                      : materialize(builder, view);
     if (value && mask.kind != Mask::Kind::Added) {
       bool attends = mask.kind == Mask::Kind::AttendsWhereTrue;
-      if (forFusedOp && attention.masks.size() == 1)
+      if (forFusedOp && attention.masks.size() == 1 && std::isinf(mask.fill))
         return attends ? value : builder.unary<LogicalNotOp>(value);
-      constexpr double blocked = -std::numeric_limits<double>::infinity();
-      value = builder.create<SelectOp>(
-          {{"cond", value},
-           {"a", builder.scalar(attends ? 0 : blocked, type)},
-           {"b", builder.scalar(attends ? blocked : 0, type)}});
+      if (!forFusedOp && mask.mustSelect())
+        return value;
+      Value open = zerosLike(builder, value, type);
+      Value blocked = builder.scalar(mask.fill, type);
+      value = builder.create<SelectOp>({{"cond", value},
+                                        {"a", attends ? open : blocked},
+                                        {"b", attends ? blocked : open}});
     }
     if (!(value = scaleBy(builder, value, mask.weight)))
       return nullptr;

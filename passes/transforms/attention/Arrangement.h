@@ -8,6 +8,9 @@
 
 namespace mil {
 
+/// What a mask is built for.
+enum class MaskUse : uint8_t { Tiles, FusedOp, FusedOpWithoutTile };
+
 /// Cuts the rows of an attention into indices, and says what each one is. An
 /// emitter states its layout as groups of these indices.
 struct Arrangement {
@@ -21,7 +24,7 @@ struct Arrangement {
   /// The heads that share one key head.
   Extents group;
   Extents queries;
-  /// Whether the program repeats the shared key heads with `tile`.
+  /// Whether the program repeats the shared key heads by copying them.
   bool repeatsKeys = false;
 
   /// The two axes that come after the rows, in the views that have them.
@@ -33,8 +36,9 @@ struct Arrangement {
 
   /// The masks as one added mask, with `layout` as its axes and extent 1 where
   /// it is broadcast. For a fused op it has all keys, and may be a bool mask.
+  /// For tiles, a mask that must select is given as it is.
   mlir::Value buildMask(Builder &builder, llvm::ArrayRef<Extents> layout,
-                        bool forFusedOp) const;
+                        MaskUse use) const;
   /// The attention's result, from one whose axes are `layout`, in which the
   /// value channels are `firstInner()`.
   mlir::Value buildResult(Builder &builder, mlir::Value value,

@@ -8,7 +8,7 @@
 #ifndef MIL_PASSES_TRANSFORMS_ATTENTION_ATTENTION_H
 #define MIL_PASSES_TRANSFORMS_ATTENTION_ATTENTION_H
 
-#include "dialect/Ops.h"
+#include "passes/transforms/Cost.h"
 
 namespace mil {
 
@@ -16,6 +16,11 @@ struct MergeOptions {
   /// Writes `fused_attention`, and gives up guards against fp16 overflow. The
   /// result is for lowering in fp32 only: it is not a MIL program.
   bool forCodegen = false;
+  /// Leaves out the `quantize` and `dequantize` of scores and weights.
+  bool dropsQuantization = false;
+  /// If given, each layer gets the first form that costs less than it does now,
+  /// or stays as it is.
+  std::optional<Accounting> accounting;
 };
 
 /// Rewrites each attention layer, however it is spelled, as one attention.

@@ -12,7 +12,9 @@
 #ifndef MIL_PASSES_TRANSFORMS_ATTENTION_DESCRIPTION_H
 #define MIL_PASSES_TRANSFORMS_ATTENTION_DESCRIPTION_H
 
-#include "passes/transforms/views/View.h"
+#include "passes/transforms/attention/Rounding.h"
+
+#include <limits>
 
 namespace mil {
 
@@ -26,6 +28,13 @@ struct Mask {
   Kind kind = Kind::Added;
   /// The factor on an added mask.
   double weight = 1;
+  /// For a bool mask: what takes the place of a blocked score.
+  double fill = -std::numeric_limits<double>::infinity();
+
+  /// Whether adding the fill would differ from selecting it: a row that is all
+  /// blocked has equal weights, unless the fill is so large that it absorbs any
+  /// score. Such a mask is the only one of its attention.
+  bool mustSelect() const { return fill > -1e30; }
 };
 
 /// How the scores are cut into tensors. Extents are those of the largest one.
@@ -54,6 +63,7 @@ struct Attention {
   /// A factor on the weights that is taken out of the result again, to keep
   /// small weights above fp16's subnormal range.
   double weightGain = 1;
+  Roundings roundings;
 
   /// The axis of the result whose innermost part is the value channels.
   int64_t channelAxis = 0;
@@ -68,6 +78,9 @@ struct Attention {
   /// The ops that give the result and its pieces.
   std::vector<mlir::Operation *> results;
 
+  bool mustSelect() const {
+    return !masks.empty() && masks.front().mustSelect();
+  }
   int64_t rowRank() const { return query.rank() - 1; }
   int64_t keyCount() const { return key.extent(rowRank()); }
   int64_t channels() const { return query.extent(rowRank()); }

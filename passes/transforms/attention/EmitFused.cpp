@@ -1,7 +1,6 @@
 //===- EmitFused.cpp - Attention as scaled_dot_product_attention ----------===//
 
 #include "dialect/Types.h"
-#include "passes/transforms/attention/Attention.h"
 #include "passes/transforms/attention/Emitters.h"
 #include "passes/transforms/views/Trace.h"
 
@@ -54,8 +53,11 @@ static Scaled cancelScale(const Attention &attention) {
 }
 
 Value emitFused(Builder &builder, const Arrangement &arrangement,
-                bool forCodegen) {
+                const MergeOptions &options) {
+  bool forCodegen = options.forCodegen;
   const Attention &attention = arrangement.attention;
+  if (attention.roundings.any())
+    return nullptr;
   Scaled scaled = forCodegen
                       ? takeScales(pastScaling(attention.query),
                                    pastScaling(attention.key), attention.scale)
@@ -69,10 +71,18 @@ Value emitFused(Builder &builder, const Arrangement &arrangement,
   Value query = materialize(builder, scaled.query.grouped(rows));
   Value key = materialize(builder, scaled.key.grouped(keys));
   Value value = materialize(builder, attention.value.grouped(keys));
-  Value mask = arrangement.buildMask(builder, rows, /*forFusedOp=*/true);
+  Value mask = arrangement.buildMask(
+      builder, rows,
+      options.accounting ? MaskUse::FusedOpWithoutTile : MaskUse::FusedOp);
   if (!query || !key || !value || (!mask && !attention.masks.empty()))
     return nullptr;
 
+  // A row that is all blocked has equal weights, as it does with no query. The
+  // largest of a row of the mask is the fill there, and 0 elsewhere.
+  if (attention.mustSelect())
+    query = builder.binary<MulOp>(
+        query,
+        builder.unary<ExpOp>(builder.reduce<ReduceMaxOp>(mask, -1, true)));
   if (scaled.amplifies)
     for (Value *operand : {&query, &key, &value, &mask})
       if (*operand && elementTypeOf(*operand).isF16())

@@ -148,7 +148,7 @@ void TileEmitter::layOutForMatmul() {
   query = matmulOperand(attention.query, resultLayout, Query);
   key = matmulOperand(attention.key, keys, Key);
   value = matmulOperand(attention.value, keys, Key);
-  mask = {arrangement.buildMask(builder, resultLayout, /*forFusedOp=*/false),
+  mask = {arrangement.buildMask(builder, resultLayout, MaskUse::Tiles),
           {axes[Head], axes[Group], axes[Query], axes[Key]}};
 }
 
@@ -173,7 +173,7 @@ void TileEmitter::layOutForEinsum() {
       {attention.valueChannels(), 1, 1, 1}};
   mask = {arrangement.buildMask(builder,
                                 {batch, first, heads, arrangement.queries},
-                                /*forFusedOp=*/false),
+                                MaskUse::Tiles),
           {2, 2, 3, 1},
           {group, 1, 1, 1}};
 }
@@ -204,11 +204,23 @@ Value TileEmitter::multiply(Value x, Value y, bool transposeX, bool transposeY,
 
 Value TileEmitter::emitScores() {
   Value queries = tileOf(query), keys = tileOf(key);
-  Value scores = scaleBy(builder,
-                         multiply(queries, keys, query.transposed,
-                                  !key.transposed, "bkhc,bchq->bkhq"),
-                         attention.scale);
-  return mask.value ? builder.binary<AddOp>(scores, tileOf(mask)) : scores;
+  const Roundings &roundings = attention.roundings;
+  Value scores = roundings.product.apply(
+      builder, multiply(queries, keys, query.transposed, !key.transposed,
+                        "bkhc,bchq->bkhq"));
+  scores = roundings.scaled.apply(builder,
+                                  scaleBy(builder, scores, attention.scale));
+  if (attention.mustSelect()) {
+    const Mask &given = attention.masks.front();
+    bool attends = given.kind == Mask::Kind::AttendsWhereTrue;
+    Value fill = builder.scalar(given.fill, attention.elementType());
+    scores = builder.create<SelectOp>({{"cond", tileOf(mask)},
+                                       {"a", attends ? scores : fill},
+                                       {"b", attends ? fill : scores}});
+  } else if (mask.value) {
+    scores = builder.binary<AddOp>(scores, tileOf(mask));
+  }
+  return roundings.masked.apply(builder, scores);
 }
 
 Value TileEmitter::emitWeighted(Value weights) {
@@ -220,6 +232,7 @@ Value TileEmitter::emitWholeRows() {
   Value scores = emitScores();
   Value weights = builder.create<SoftmaxOp>(
       {{"x", scores}, {"axis", builder.integer(axes[Key])}});
+  weights = attention.roundings.weights.apply(builder, weights);
   Value result = emitWeighted(scaleBy(builder, weights, attention.weightGain));
   return scaleBy(builder, result, 1 / attention.weightGain);
 }
@@ -288,6 +301,9 @@ void TileEmitter::emitLoop(Loop loop, SmallVectorImpl<Value> &parts) {
 }
 
 Value TileEmitter::emit() {
+  // Tiles of keys never hold the final weights, and so cannot round them.
+  if (attention.roundings.weights && steps[Key] != extents[Key])
+    return nullptr;
   if (isEinsum)
     layOutForEinsum();
   else

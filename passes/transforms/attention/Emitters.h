@@ -10,12 +10,13 @@
 #define MIL_PASSES_TRANSFORMS_ATTENTION_EMITTERS_H
 
 #include "passes/transforms/attention/Arrangement.h"
+#include "passes/transforms/attention/Attention.h"
 
 namespace mil {
 
-/// One `scaled_dot_product_attention`; see `MergeOptions` for `forCodegen`.
+/// One `scaled_dot_product_attention`, or `fused_attention`.
 mlir::Value emitFused(Builder &builder, const Arrangement &arrangement,
-                      bool forCodegen);
+                      const MergeOptions &options);
 
 /// Beyond this a size is surely a mistake, and the program would be gigabytes.
 constexpr int64_t mostTiles = 1 << 14;

@@ -179,9 +179,9 @@ static bool joinScores(MutableArrayRef<Attention> pieces, int64_t axis,
                        bool mayCopyKeys) {
   Attention &whole = pieces[0];
   for (const Attention &piece : pieces.drop_front()) {
-    if (piece.scale != whole.scale ||
+    if (piece.scale != whole.scale || piece.roundings != whole.roundings ||
         !llvm::equal(piece.masks, whole.masks, [](auto &a, auto &b) {
-          return a.kind == b.kind && a.weight == b.weight;
+          return a.kind == b.kind && a.weight == b.weight && a.fill == b.fill;
         }))
       return false;
     whole.tiling = {whole.tiling.count + piece.tiling.count,
@@ -286,6 +286,7 @@ std::optional<Attention> Matcher::matchTerms(ArrayRef<Term> terms) const {
     return std::nullopt;
   attention.value = std::move(*value);
   attention.channelAxis = *channelAxis;
+  attention.roundings.weights = softmax->rounding;
   attention.outputScale = softmax->gain;
   attention.spellsOutSoftmax = softmax->spelledOut;
   attention.tiling.count = std::ssize(terms);

@@ -35,7 +35,8 @@ unsigned Roles::markOf(Operation *op) const {
     return any & weights ? scores | result : scores;
   if (!any)
     return 0;
-  if (isViewOp(op) || isa<CastOp, MulOp, RealDivOp>(op))
+  if (isViewOp(op) ||
+      isa<CastOp, MulOp, RealDivOp, QuantizeOp, DequantizeOp>(op))
     return any;
   if (isa<AddOp, SubOp, SelectOp>(op))
     return (any & scores) | (all & (sum | result));

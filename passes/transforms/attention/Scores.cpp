@@ -27,22 +27,73 @@ View originPastCasts(View view, Type type) {
   return origin(view.onto(cast.getX()).value_or(view));
 }
 
-static bool isMinusInfinity(Value value) {
-  std::optional<double> splat = matchSplat(value);
-  return splat && std::isinf(*splat) && *splat < 0;
+/// What `value` makes of a score, if that leaves it no weight beside others.
+static std::optional<double> matchFill(Value value, double scale, Type type) {
+  constexpr double highestFill = -1e4, lowestFp16 = -65504;
+  std::optional<double> fill = matchSplat(value);
+  if (!fill || scale < 0 || !(*fill * scale <= highestFill))
+    return std::nullopt;
+  if (std::isinf(*fill))
+    return fill;
+  if (scale > 1)
+    return std::nullopt;
+  return type.isF16() ? std::max(*fill * scale, lowestFp16) : *fill * scale;
+}
+
+/// Whether a constant bool mask lets each row attend to some key.
+static bool opensEveryRow(const Mask &mask) {
+  View view = origin(mask.view).canonical();
+  if (!isa_and_present<ConstOp>(view.producer()) || view.offsets.empty() ||
+      view.axes.back() != view.whole(std::ssize(view.offsets) - 1))
+    return false;
+  std::optional<SmallVector<bool>> flags = matchBools(view.source);
+  size_t keys = view.sourceShape().back();
+  for (size_t row = 0; flags && row < flags->size(); row += keys)
+    if (!llvm::is_contained(ArrayRef(*flags).slice(row, keys),
+                            mask.kind == Mask::Kind::AttendsWhereTrue))
+      return false;
+  return flags.has_value();
+}
+
+/// Whether each finite fill can be written again with the same effect. Another
+/// mask could hide all the keys that it leaves, and so bring it into play.
+static bool settleFills(Attention &attention) {
+  for (Mask &mask : attention.masks) {
+    if (std::isinf(mask.fill))
+      continue;
+    if (attention.masks.size() > 1 &&
+        (mask.mustSelect() || &mask != &attention.masks.front()))
+      return false;
+    if (mask.mustSelect() && !attention.roundings.masked && opensEveryRow(mask))
+      mask.fill = -INFINITY;
+  }
+  return true;
+}
+
+/// Where a rounding lies that is met after all that `attention` holds so far.
+static Rounding *placeOfRounding(Attention &attention) {
+  Roundings &roundings = attention.roundings;
+  if (roundings.product)
+    return nullptr;
+  if (attention.scale != 1 || roundings.scaled)
+    return &roundings.product;
+  return attention.masks.empty() && !roundings.masked ? &roundings.masked
+                                                      : &roundings.scaled;
 }
 
 /// Moves `scores` past an `add`, `sub` or `select`, and records its mask.
-static bool readMask(View &scores, Attention &attention, bool hasAllKeys,
-                     const Roles &roles) {
+static bool readMask(View &scores, Attention &attention, Type type,
+                     bool hasAllKeys, const Roles &roles) {
   Operation *op = scores.producer();
   Value inner, other;
   Mask mask;
   if (auto select = dyn_cast_if_present<SelectOp>(op)) {
-    // A finite fill is no mask: in a wholly masked row it replaces the scores.
-    bool attends = isMinusInfinity(select.getB());
-    if (attention.scale < 0 || (!attends && !isMinusInfinity(select.getA())))
+    std::optional<double> fill =
+        matchFill(select.getB(), attention.scale, type);
+    bool attends = fill.has_value();
+    if (!attends && !(fill = matchFill(select.getA(), attention.scale, type)))
       return false;
+    mask.fill = *fill;
     inner = attends ? select.getA() : select.getB();
     other = select.getCond();
     mask.kind =
@@ -63,7 +114,7 @@ static bool readMask(View &scores, Attention &attention, bool hasAllKeys,
   if (!maskView || !rest)
     return false;
   // The softmax subtracts the maximum of each row anyway, but not of each tile.
-  if (!isa<SubOp>(op) || !hasAllKeys ||
+  if (!isa<SubOp>(op) || !hasAllKeys || attention.roundings.any() ||
       !maskView->isBroadcast(scores.rank() - 1) ||
       !isa_and_present<ReduceMaxOp>(origin(*maskView).producer())) {
     mask.view = std::move(*maskView);
@@ -104,10 +155,19 @@ std::optional<Attention> matchScores(View scores, Type type, bool hasAllKeys,
     scores = originPastCasts(scores, type);
     if (std::optional<Product> product = matchProduct(scores.producer())) {
       if (scores.elementType() != type ||
-          !readProduct(scores, *product, attention))
+          !readProduct(scores, *product, attention) || !settleFills(attention))
         return std::nullopt;
       return attention;
     }
+    if (Rounding rounding = Rounding::skip(scores, type)) {
+      Rounding *place = placeOfRounding(attention);
+      if (!place)
+        return std::nullopt;
+      *place = rounding;
+      continue;
+    }
+    if (attention.roundings.product)
+      return std::nullopt;
     if (auto scaling = matchScaling(scores.producer())) {
       // What a wider type amplifies may not fit in the result's type.
       std::optional<View> rest = scores.onto(scaling->first);
@@ -116,7 +176,8 @@ std::optional<Attention> matchScores(View scores, Type type, bool hasAllKeys,
         return std::nullopt;
       scores = std::move(*rest);
       attention.scale *= scaling->second;
-    } else if (!readMask(scores, attention, hasAllKeys, roles)) {
+    } else if (attention.roundings.scaled ||
+               !readMask(scores, attention, type, hasAllKeys, roles)) {
       return std::nullopt;
     }
   }

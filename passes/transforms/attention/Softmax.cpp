@@ -85,6 +85,7 @@ struct Tile {
   RowFactor factor;
   /// For a softmax: where these keys start among all of its keys.
   std::optional<int64_t> firstKey;
+  Rounding rounding;
 };
 
 class SoftmaxReader {
@@ -107,7 +108,8 @@ private:
 
 } // namespace
 
-static std::optional<Tile> readSoftmaxOp(View weights, RowFactor factor) {
+static std::optional<Tile> readSoftmaxOp(View weights, RowFactor factor,
+                                         Rounding rounding) {
   auto op = cast<SoftmaxOp>(weights.producer());
   std::optional<int64_t> given = op.getAxisValue();
   if (!given)
@@ -123,7 +125,7 @@ static std::optional<Tile> readSoftmaxOp(View weights, RowFactor factor) {
   std::optional<View> scores = weights.onto(op.getX());
   if (!scores)
     return std::nullopt;
-  return Tile{std::move(*scores), std::move(factor), firstKey};
+  return Tile{std::move(*scores), std::move(factor), firstKey, rounding};
 }
 
 std::optional<Tile> SoftmaxReader::readTile(View weights,
@@ -131,8 +133,13 @@ std::optional<Tile> SoftmaxReader::readTile(View weights,
   int64_t keyAxis = weights.rank() - 1;
   for (int step = 0; step < mostSteps; ++step) {
     weights = originPastCasts(weights, type);
+    Rounding rounding = Rounding::skip(weights, type);
+    if (rounding)
+      weights = originPastCasts(weights, type);
     if (isa_and_present<SoftmaxOp>(weights.producer()))
-      return readSoftmaxOp(weights, std::move(factor));
+      return readSoftmaxOp(weights, std::move(factor), rounding);
+    if (rounding)
+      return std::nullopt;
     if (std::optional<View> exponent = exponentOf(weights)) {
       auto difference = operandsOf<SubOp>(*exponent);
       if (!difference || !difference->second.isBroadcast(keyAxis))
@@ -224,7 +231,8 @@ static bool coverKeys(ArrayRef<Tile> tiles, ArrayRef<WeightedValues> terms,
                       Softmax &softmax) {
   for (const Tile &tile : tiles)
     if (!tile.firstKey || !(tile.scores == tiles[0].scores) ||
-        !tile.factor.powers.empty() || !tile.factor.exponents.empty())
+        tile.rounding != tiles[0].rounding || !tile.factor.powers.empty() ||
+        !tile.factor.exponents.empty())
       return false;
   auto order = llvm::to_vector(llvm::seq(tiles.size()));
   llvm::sort(order, [&](size_t a, size_t b) {
@@ -279,6 +287,7 @@ std::optional<Softmax> matchSoftmax(std::vector<WeightedValues> terms,
   }
   Softmax softmax;
   softmax.gain = tiles[0].factor.constant;
+  softmax.rounding = tiles[0].rounding;
   softmax.spelledOut = !tiles[0].firstKey;
   if (!softmax.spelledOut)
     return coverKeys(tiles, terms, softmax) ? std::optional(softmax)

@@ -13,7 +13,7 @@
 #define MIL_PASSES_TRANSFORMS_ATTENTION_SOFTMAX_H
 
 #include "passes/transforms/attention/Roles.h"
-#include "passes/transforms/views/View.h"
+#include "passes/transforms/attention/Rounding.h"
 
 namespace mil {
 
@@ -47,6 +47,8 @@ struct Softmax {
   /// The constant that the weights and the result are multiplied by.
   double gain = 1;
   bool spelledOut = false;
+  /// Of the weights.
+  Rounding rounding;
 };
 
 /// Whether the terms' weights together are one softmax. `type` is the result's.

@@ -12,6 +12,7 @@
 #include "passes/analysis/Weights.h"
 #include "passes/numerics/Host.h"
 #include "passes/transforms/Rewriting.h"
+#include "passes/transforms/transposes/Heads.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -130,6 +131,12 @@ LogicalResult replaceAll(ArrayRef<Value> weights, const Encoding &encoding) {
 
 LogicalResult compressWeights(ModuleOp program, const Selection &selection,
                               const CompressionMethod &method) {
+  // Scales and palettes are chosen by the rows of a matrix.
+  DenseSet<Value> selected(llvm::from_range,
+                           selectWeights(program, selection, isCompressible));
+  unfoldHeadProducts(program,
+                     [&](Value weight) { return selected.contains(weight); });
+
   // Functions that share a weight go on sharing it, if they have the same
   // forms.
   llvm::MapVector<std::pair<Attribute, unsigned>, SmallVector<Value>> groups;

@@ -27,11 +27,16 @@ static LogicalResult compose(TransposeOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Whether one `reshape` with a constant shape can move the axes of extent 1.
+static bool takesOneReshape(Value x) {
+  return canRearrange(x) && tensorTypeOf(x).getNumDynamicDims() <= 1;
+}
+
 /// A transpose that moves only axes of extent 1 -> a reshape.
 static LogicalResult toReshape(TransposeOp op, PatternRewriter &rewriter) {
   Extents shape = applyPermutation(shapeOf(op.getX()), *permutationOf(op));
   if (movesElements(shapeOf(op.getX()), *permutationOf(op)) ||
-      !canRearrange(op.getX()))
+      !takesOneReshape(op.getX()))
     return rewriter.notifyMatchFailure(op, "moves elements");
   Builder builder(rewriter, op.getLoc());
   substitute(rewriter, op, withUnitAxes(builder, op.getX(), shape));
@@ -51,7 +56,8 @@ static LogicalResult mergeWithSibling(TransposeOp op,
     auto sibling = dyn_cast<TransposeOp>(user);
     std::optional<Layout> other =
         sibling && sibling != op ? permutationOf(sibling) : std::nullopt;
-    if (!other || !sameOrder(x, layout, *other))
+    if (!other ||
+        !(takesOneReshape(x) ? sameOrder : sameStorage)(x, layout, *other))
       continue;
     // Only there is it sure to come before the users of both.
     rewriter.setInsertionPointAfterValue(x);
@@ -110,8 +116,10 @@ namespace {
 /// Tries the steps from the simplest on, since the later assume the earlier.
 class FoldTranspose : public OpRewritePattern<TransposeOp> {
 public:
-  FoldTranspose(MLIRContext *context, WeightTransposer &weights, int64_t moves)
-      : OpRewritePattern(context), weights(weights), movesLeft(moves) {}
+  FoldTranspose(MLIRContext *context, WeightTransposer &weights,
+                std::optional<Accounting> accounting, int64_t moves)
+      : OpRewritePattern(context), weights(weights), accounting(accounting),
+        movesLeft(moves) {}
 
   LogicalResult matchAndRewrite(TransposeOp op,
                                 PatternRewriter &rewriter) const override {
@@ -134,13 +142,15 @@ public:
 
 private:
   LogicalResult move(TransposeOp op, PatternRewriter &rewriter) const {
-    if (movesLeft == 0 || failed(moveTranspose(op, weights, rewriter)))
+    if (movesLeft == 0 ||
+        failed(moveTranspose(op, weights, accounting, rewriter)))
       return failure();
     --movesLeft;
     return success();
   }
 
   WeightTransposer &weights;
+  std::optional<Accounting> accounting;
   /// A move changes which extents are declared, and so its own cost. Where one
   /// type knows more than its neighbours, moves can then undo each other.
   mutable int64_t movesLeft;
@@ -165,12 +175,14 @@ static void sortUseLists(func::FuncOp function) {
   });
 }
 
-LogicalResult foldTransposes(func::FuncOp function) {
+LogicalResult foldTransposes(func::FuncOp function,
+                             std::optional<Accounting> accounting) {
   WeightTransposer weights(function->getParentOp());
   RewritePatternSet patterns(function.getContext());
   int64_t moves = 0;
   function.walk([&](MILOp) { moves += 2; });
-  patterns.add<FoldTranspose>(function.getContext(), weights, moves);
+  patterns.add<FoldTranspose>(function.getContext(), weights, accounting,
+                              moves);
   populateReshapePatterns(patterns);
   FrozenRewritePatternSet frozen(std::move(patterns));
   for (bool changed = true; changed;) {

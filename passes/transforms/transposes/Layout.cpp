@@ -24,6 +24,13 @@ bool sameOrder(Value value, ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
   return llvm::filter_to_vector(a, counts) == llvm::filter_to_vector(b, counts);
 }
 
+bool sameStorage(Value value, ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  ArrayRef<int64_t> shape = shapeOf(value);
+  return llvm::equal(a, b, [&](int64_t x, int64_t y) {
+    return x == y || (shape[x] == 1 && shape[y] == 1);
+  });
+}
+
 bool canRearrange(Value value) {
   int64_t elements = productOf(llvm::filter_to_vector(shapeOf(value), isKnown));
   return rankOf(value) <= largestRank && elements > 0 && elements <= INT32_MAX;

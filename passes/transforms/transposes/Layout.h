@@ -18,6 +18,10 @@ Layout swapLastTwo(Layout layout);
 bool sameOrder(mlir::Value value, llvm::ArrayRef<int64_t> a,
                llvm::ArrayRef<int64_t> b);
 
+/// Whether they also give it one shape, so that no op lies between them.
+bool sameStorage(mlir::Value value, llvm::ArrayRef<int64_t> a,
+                 llvm::ArrayRef<int64_t> b);
+
 /// Whether a `reshape` can spell any grouping of the value's axes.
 bool canRearrange(mlir::Value value);
 

@@ -3,13 +3,14 @@
 //
 // A `matmul` reads either operand transposed, and gives its result transposed
 // if the operands change places. `linear` and `einsum` gain the same freedom by
-// becoming one.
+// becoming one. Fused attention can only reorder its batch axes.
 //
 //===----------------------------------------------------------------------===//
 
-#include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/transforms/ane/Kernels.h"
+#include "passes/transforms/products/Dense.h"
 #include "passes/transforms/transposes/Relayout.h"
 #include "passes/transforms/transposes/Weights.h"
 #include "passes/transforms/views/Trace.h"
@@ -69,6 +70,33 @@ static std::optional<Relayout> plan(MatmulOp op, const LayoutRequest &request) {
                   }};
 }
 
+static std::optional<Relayout> planConv(LinearOp op,
+                                        const LayoutRequest &request) {
+  int64_t rank = rankOf(op);
+  // Unlike `linear`, a `conv` refuses an empty operand.
+  if (rank < 3 || rank > 4 || !matchDenseProduct(op) ||
+      !Kernels::accepts(op.getWeight()) || productOf(shapeOf(op)) < 1)
+    return std::nullopt;
+  Layout layout = request.layout;
+  llvm::erase(layout, rank - 1);
+  layout.insert(layout.begin() + 1, rank - 1);
+  if (!sameOrder(request.value(), layout, request.layout))
+    return std::nullopt;
+  return Relayout{
+      {{&op.getXMutable(), layout}},
+      layout,
+      [=](Builder &builder, ValueRange values) mutable {
+        Value kernel =
+            Kernels(rank - 2).of(builder.getOpBuilder(), op.getWeight());
+        Value bias = isZeroBias(op.getBias()) ? Value() : op.getBias();
+        return builder
+            .create<ConvOp>(
+                {{"x", values[0]}, {"weight", kernel}, {"bias", bias}},
+                Type(typeInLayout(op, layout)))
+            ->getResults();
+      }};
+}
+
 static std::optional<Relayout> plan(LinearOp op, const LayoutRequest &request) {
   int64_t rank = rankOf(op);
   Value weight = op.getWeight(), bias = op.getBias();
@@ -86,6 +114,8 @@ static std::optional<Relayout> plan(LinearOp op, const LayoutRequest &request) {
           return builder.recreate(op, {{"x", values[0]}})->getResults();
         }};
 
+  if (request.form == LinearForm::Conv)
+    return planConv(op, request);
   Layout featuresFirst = swapLastTwo(featuresLast);
   if (!sameOrder(request.value(), featuresFirst, request.layout) ||
       elementTypeOf(weight) != type || (bias && elementTypeOf(bias) != type))
@@ -96,19 +126,47 @@ static std::optional<Relayout> plan(LinearOp op, const LayoutRequest &request) {
   bool swapsX =
       !swapsResult || sameOrder(op.getX(), featuresFirst,
                                 invertPermutationVector(input.layout));
+  bool hasBias = !isZeroBias(bias);
   return Relayout{
       {{&op.getXMutable(), swapsX ? featuresFirst : featuresLast}},
       swapsResult ? featuresFirst : featuresLast,
       [=](Builder &builder, ValueRange values) {
         SmallVector<Value> product =
             buildMatmul(builder, values[0], weight, swapsX, true, swapsResult);
-        if (!bias || matchSplat(bias) == 0)
+        if (!hasBias)
           return product;
         Value addend = swapsResult
                            ? withUnitAxes(builder, bias, {shapeOf(bias)[0], 1})
                            : bias;
         return SmallVector{builder.binary<AddOp>(product[0], addend)};
-      }};
+      },
+      hasBias ? Cost::ofElementwise(op) : Cost()};
+}
+
+static std::optional<Relayout> plan(ScaledDotProductAttentionOp op,
+                                    const LayoutRequest &request) {
+  int64_t rank = rankOf(op);
+  Layout layout = llvm::filter_to_vector(
+      request.layout, [&](int64_t axis) { return axis < rank - 2; });
+  layout.append({rank - 2, rank - 1});
+  if (rankOf(request.value()) != rank ||
+      !sameOrder(request.value(), layout, request.layout))
+    return std::nullopt;
+  Relayout plan{{}, layout};
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (rankOf(operand.get()) == rank)
+      plan.operands.emplace_back(&operand, layout);
+    else if (rankOf(operand.get()) > 2)
+      return std::nullopt;
+  }
+  plan.build = [=](Builder &builder, ValueRange values) mutable {
+    SmallVector<Argument> changes;
+    for (auto [operand, value] : llvm::zip(op->getOpOperands(), values))
+      changes.emplace_back(getParam(operand).name, value);
+    return builder.recreate(op, changes, Type(typeInLayout(op, layout)))
+        ->getResults();
+  };
+  return plan;
 }
 
 /// MIL's only equation is `nchw,nwhu->nchu`, with or without `n`.
@@ -168,6 +226,8 @@ std::optional<Relayout> planProductRelayout(const LayoutRequest &request) {
     return plan(matmul, request);
   if (auto linear = dyn_cast<LinearOp>(request.op))
     return plan(linear, request);
+  if (auto attention = dyn_cast<ScaledDotProductAttentionOp>(request.op))
+    return plan(attention, request);
   return plan(cast<EinsumOp>(request.op), request);
 }
 

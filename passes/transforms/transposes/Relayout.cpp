@@ -4,6 +4,7 @@
 
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/transforms/transposes/Heads.h"
 #include "passes/transforms/transposes/Weights.h"
 #include "passes/transforms/views/Materialize.h"
 #include "passes/transforms/views/Trace.h"
@@ -43,33 +44,44 @@ static Extents trailingAxes(Value value, int64_t rank) {
   return llvm::to_vector(llvm::seq(rank - rankOf(value), rank));
 }
 
+/// An operand of a lower rank needs the axes that it is broadcast along.
+static Extents broadcastShapeIn(Value operand, ArrayRef<int64_t> layout) {
+  int64_t missing = std::ssize(layout) - rankOf(operand);
+  Extents shape;
+  for (int64_t axis : layout)
+    if (axis >= missing)
+      shape.push_back(shapeOf(operand)[axis - missing]);
+    else if (!shape.empty())
+      shape.push_back(1);
+  return shape;
+}
+
 static Relayout planElementwise(const LayoutRequest &request) {
   Operation *op = request.op;
   int64_t rank = rankOf(op->getResult(0));
   Layout layout =
       extendTo(request.layout, trailingAxes(request.value(), rank), rank);
   Relayout plan{{}, layout};
-  for (OpOperand &operand : op->getOpOperands())
-    if (getParam(operand).kind == ParamKind::Tensor &&
-        productOf(shapeOf(operand.get())) != 1)
-      plan.operands.emplace_back(
-          &operand, restrictTo(layout, trailingAxes(operand.get(), rank)));
+  for (OpOperand &operand : op->getOpOperands()) {
+    Value value = operand.get();
+    if (getParam(operand).kind != ParamKind::Tensor ||
+        productOf(shapeOf(value)) == 1)
+      continue;
+    plan.operands.emplace_back(&operand,
+                               restrictTo(layout, trailingAxes(value, rank)));
+    if (std::ssize(broadcastShapeIn(value, layout)) != rankOf(value) &&
+        !value.getDefiningOp<ConstOp>())
+      plan.cost += Cost::ofReshape(value);
+  }
   plan.build = [=, operands = plan.operands](Builder &builder,
                                              ValueRange values) {
     SmallVector<Argument> changes;
     for (auto [operand, value] :
-         llvm::zip(llvm::make_first_range(operands), values)) {
-      // An operand of a lower rank needs the axes that it is broadcast along.
-      Extents shape;
-      const int64_t *extent = shapeOf(value).begin();
-      for (int64_t axis : layout)
-        if (axis >= rank - rankOf(value))
-          shape.push_back(*extent++);
-        else if (!shape.empty())
-          shape.push_back(1);
-      changes.emplace_back(getParam(*operand).name,
-                           withUnitAxes(builder, value, shape));
-    }
+         llvm::zip(llvm::make_first_range(operands), values))
+      changes.emplace_back(
+          getParam(*operand).name,
+          withUnitAxes(builder, value,
+                       broadcastShapeIn(operand->get(), layout)));
     return builder.recreate(op, changes, resultTypesIn(op, layout))
         ->getResults();
   };
@@ -78,6 +90,9 @@ static Relayout planElementwise(const LayoutRequest &request) {
 
 static std::optional<Relayout> planReshape(const LayoutRequest &request) {
   Operation *op = request.op;
+  if (request.form == LinearForm::Heads)
+    if (std::optional<Relayout> plan = planHeadProduct(request))
+      return plan;
   std::optional<View> view = stepBack(View::of(op->getResult(0)));
   std::optional<Rearrangement> change =
       view ? asRearrangement(*view) : std::nullopt;
@@ -91,32 +106,38 @@ static std::optional<Relayout> planReshape(const LayoutRequest &request) {
     return std::nullopt;
   Layout operand = request.operand ? request.layout : *other;
   Layout results = request.operand ? *other : request.layout;
-  return Relayout{
-      {{&op->getOpOperand(0), operand}},
-      results,
-      [=](Builder &builder, ValueRange values) -> SmallVector<Value> {
-        return {rearrange(builder, values[0], change->sizes,
-                          applyPermutation(change->from, operand),
-                          applyPermutation(change->to, results))};
-      }};
+  Relayout plan{{{&op->getOpOperand(0), operand}},
+                results,
+                [=](Builder &builder, ValueRange values) -> SmallVector<Value> {
+                  return {rearrange(builder, values[0], change->sizes,
+                                    applyPermutation(change->from, operand),
+                                    applyPermutation(change->to, results))};
+                }};
+  // A `shape`, a slice of it and a `concat`.
+  if (tensorTypeOf(op->getResult(0)).getNumDynamicDims() > 1) {
+    plan.sharedCost.counts[Cost::Ops] = 3;
+    plan.sharedCost.counts[Cost::Shapes] = 1;
+  }
+  return plan;
 }
 
 /// The extents of any layout only need putting back in order.
 static std::optional<Relayout> planShape(const LayoutRequest &request) {
   if (!request.operand)
     return std::nullopt;
-  return Relayout{
-      {{request.operand, request.layout}},
-      identityLayout(1),
-      [=](Builder &builder, ValueRange values) {
-        return builder
-            .create<GatherOp>(
-                {{"x", builder.unary<ShapeOp>(values[0])},
-                 {"indices",
-                  builder.integers(invertPermutationVector(request.layout))},
-                 {"axis", builder.integer(0)}})
-            ->getResults();
-      }};
+  Relayout plan{{{request.operand, request.layout}},
+                identityLayout(1),
+                [=](Builder &builder, ValueRange values) {
+                  return builder
+                      .create<GatherOp>(
+                          {{"x", builder.unary<ShapeOp>(values[0])},
+                           {"indices", builder.integers(invertPermutationVector(
+                                           request.layout))},
+                           {"axis", builder.integer(0)}})
+                      ->getResults();
+                }};
+  plan.sharedCost.counts[Cost::Ops] = 1;
+  return plan;
 }
 
 namespace {
@@ -177,6 +198,13 @@ static std::optional<AxisParams> describeAxes(Operation *op, int64_t rank) {
                               .ordered =
                                   isa<LayerNormOp>(op) ? axes : Extents{}};
           })
+      .Case<QuantizeOp, DequantizeOp>([&](auto known) -> Result {
+        if (!known.getAxis())
+          return AxisParams{};
+        if (!known.getAxisValue())
+          return std::nullopt;
+        return AxisParams{.axis = positiveAxis(*known.getAxisValue(), rank)};
+      })
       .Case<SliceByIndexOp, SliceBySizeOp, TileOp>(describeSlice)
       .Case([](PadOp pad) -> Result {
         // The other modes are for the last two axes only.
@@ -266,7 +294,7 @@ std::optional<Relayout> planRelayout(const LayoutRequest &request) {
     return planShape(request);
   if (isReshape(op))
     return planReshape(request);
-  if (isa<MatmulOp, LinearOp, EinsumOp>(op))
+  if (isa<MatmulOp, LinearOp, EinsumOp, ScaledDotProductAttentionOp>(op))
     return planProductRelayout(request);
   return planAlongAxes(request);
 }

@@ -3,6 +3,7 @@
 #ifndef MIL_PASSES_TRANSFORMS_TRANSPOSES_RELAYOUT_H
 #define MIL_PASSES_TRANSFORMS_TRANSPOSES_RELAYOUT_H
 
+#include "passes/transforms/Cost.h"
 #include "passes/transforms/transposes/Layout.h"
 
 namespace mil {
@@ -14,6 +15,21 @@ struct Relayout {
   /// Takes the values of `operands`, in their layouts.
   std::function<llvm::SmallVector<mlir::Value>(Builder &, mlir::ValueRange)>
       build;
+  /// What the new ops cost more than the old, and the same for arithmetic on
+  /// extents, which layers share.
+  Cost cost, sharedCost;
+  /// An op that gives an operand, and that `build` does the work of too.
+  mlir::Operation *absorbed = nullptr;
+};
+
+/// What a `linear` becomes when its features are not wanted last.
+enum class LinearForm : uint8_t {
+  /// A `matmul`, and an `add` of the bias. Either end can change layout alone.
+  Matmul,
+  /// A `conv` of width 1, which keeps the bias. Both ends change.
+  Conv,
+  /// As `Matmul`, or else a product that gives heads; see Heads.h.
+  Heads,
 };
 
 /// A request that `op` take `operand` in `layout`, or give its results so if
@@ -22,6 +38,7 @@ struct LayoutRequest {
   mlir::Operation *op;
   mlir::OpOperand *operand;
   Layout layout;
+  LinearForm form = LinearForm::Matmul;
 
   mlir::Value value() const {
     return operand ? operand->get() : op->getResult(0);
@@ -30,7 +47,7 @@ struct LayoutRequest {
 
 std::optional<Relayout> planRelayout(const LayoutRequest &request);
 
-/// The part of `planRelayout` for `matmul`, `linear` and `einsum`.
+/// The part of `planRelayout` for products and fused attention.
 std::optional<Relayout> planProductRelayout(const LayoutRequest &request);
 
 } // namespace mil

@@ -15,6 +15,7 @@
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/transforms/Rewriting.h"
+#include "passes/transforms/products/Dense.h"
 #include "passes/transforms/transposes/Relayout.h"
 #include "passes/transforms/views/Trace.h"
 
@@ -28,8 +29,6 @@ namespace {
 /// These bound one search, which keeps the pass linear in the program.
 constexpr size_t mostChanges = 128;
 constexpr size_t mostUses = 256;
-/// What a dynamic extent is taken to be, in comparing costs.
-constexpr double typicalExtent = 128;
 
 /// A use of a value, or of transposes of it, by an op that is no transpose.
 struct Use {
@@ -38,33 +37,49 @@ struct Use {
   Layout layout;
 };
 
-using Changes = std::vector<std::pair<Operation *, Relayout>>;
+struct Move {
+  /// The change in the total cost, which is negative if there are any changes.
+  double price = 0;
+  std::vector<std::pair<Operation *, Relayout>> changes;
+
+  bool operator<(const Move &other) const {
+    return std::pair(price, changes.size()) <
+           std::pair(other.price, other.changes.size());
+  }
+};
 
 class Search {
 public:
-  explicit Search(WeightTransposer &weights) : weights(weights) {}
+  Search(WeightTransposer &weights, std::optional<Accounting> accounting)
+      : weights(weights), accounting(accounting) {}
 
-  /// Tries to have `base` in `layout`. Gives the saving, and the changes.
-  std::pair<double, Changes> run(Value base, const Layout &layout);
+  /// The best way towards having `base` in `layout`.
+  Move run(Value base, const Layout &layout, LinearForm form);
+  /// Whether any run so far came to a `linear`, and to one that a `matmul`
+  /// cannot stand for at no cost: it has a bias, or pictures as its operand.
+  bool metLinear() const { return hasMetLinear; }
+  bool wantsConv() const { return hasUseForConv; }
 
 private:
   /// Nothing if there are too many.
   const std::optional<std::vector<Use>> &usesOf(Value base);
   Layout given(Value base) const;
   Layout wanted(const Use &use) const;
-  double costOf(Value base);
+  Cost costOf(Value base);
   void askUsers(Value base);
   bool attempt(const LayoutRequest &request);
 
   WeightTransposer &weights;
+  std::optional<Accounting> accounting;
+  bool hasMetLinear = false, hasUseForConv = false;
   DenseMap<Value, std::optional<std::vector<Use>>> uses;
 
   // The state of one run.
-  Changes changes;
+  Move move;
   DenseMap<Operation *, Layout> resultLayouts;
   DenseMap<OpOperand *, Layout> operandLayouts;
   std::deque<LayoutRequest> requests;
-  double saving = 0;
+  Cost change;
 };
 
 } // namespace
@@ -108,30 +123,42 @@ Layout Search::wanted(const Use &use) const {
              : applyPermutation(use.layout, found->second);
 }
 
-double Search::costOf(Value base) {
-  SmallVector<Layout> layouts;
-  auto add = [&](const Layout &layout) {
-    if (llvm::none_of(layouts, [&](const Layout &other) {
-          return sameOrder(base, layout, other);
-        }))
-      layouts.push_back(layout);
+Cost Search::costOf(Value base) {
+  ArrayRef<Use> all = *usesOf(base);
+  SmallVector<Layout> layouts =
+      llvm::map_to_vector(all, [&](const Use &use) { return wanted(use); });
+  auto inOrderOf = [&](const Layout &layout) {
+    return [&](const Layout &other) { return sameOrder(base, layout, other); };
   };
-  for (const Use &use : *usesOf(base))
-    add(wanted(use));
-  if (layouts.size() == 1 && weights.canTranspose(base) && isAvailable(base))
-    return 0;
-  add(given(base));
-  double elements = 1;
-  for (int64_t extent : shapeOf(base))
-    elements *= isKnown(extent) ? static_cast<double>(extent) : typicalExtent;
-  // Of two ways to move the same elements, prefer the one with fewer ops.
-  return static_cast<double>(layouts.size() - 1) * (elements + 0.125);
+  bool isStored = base.getDefiningOp<ConstOp>() != nullptr;
+  if (!all.empty() && llvm::all_of(layouts, inOrderOf(layouts.front())) &&
+      weights.canTranspose(base) && isAvailable(base))
+    return {};
+
+  Cost cost;
+  SmallVector<Layout> atHand{given(base)};
+  for (auto [use, layout] : llvm::zip(all, layouts)) {
+    if (llvm::none_of(atHand, inOrderOf(layout))) {
+      cost += Cost::ofTranspose(base);
+    } else {
+      // Axes of extent 1 move by a reshape, which merges with one beside it.
+      if (isStored || isReshape(use.operand->getOwner()) ||
+          (isReshape(base.getDefiningOp()) && all.size() == 1) ||
+          llvm::any_of(atHand, [&](const Layout &other) {
+            return sameStorage(base, layout, other);
+          }))
+        continue;
+      cost += Cost::ofReshape(base);
+    }
+    atHand.push_back(layout);
+  }
+  return cost;
 }
 
 void Search::askUsers(Value base) {
   Layout layout = given(base);
   for (const Use &use : *usesOf(base))
-    if (!sameOrder(base, layout, wanted(use)))
+    if (!sameStorage(base, layout, wanted(use)))
       requests.push_back(
           {use.operand->getOwner(), use.operand,
            applyPermutation(invertPermutationVector(use.layout), layout)});
@@ -150,58 +177,77 @@ static bool isExpressible(Operation *op, const Relayout &plan) {
 
 bool Search::attempt(const LayoutRequest &request) {
   Operation *op = request.op;
+  if (auto linear = dyn_cast_if_present<LinearOp>(op)) {
+    hasMetLinear = true;
+    hasUseForConv |= rankOf(linear) == 4 || !isZeroBias(linear.getBias());
+  }
   std::optional<Relayout> plan =
       op && !resultLayouts.contains(op) ? planRelayout(request) : std::nullopt;
-  if (!plan || !isExpressible(op, *plan))
+  if (!plan || !isExpressible(op, *plan) ||
+      (plan->absorbed && resultLayouts.contains(plan->absorbed)))
     return false;
   SetVector<Value> affected(op->result_begin(), op->result_end());
   for (auto &[operand, layout] : plan->operands)
     affected.insert(stripTransposes(operand->get()).base);
-  affected.remove_if(hasOneOrder);
+  affected.remove_if([&](Value value) {
+    return hasOneOrder(value) && (isConstant(value) || !usesOf(value));
+  });
   if (!llvm::all_of(affected, [&](Value v) { return usesOf(v).has_value(); }))
     return false;
 
   for (Value value : affected)
-    saving += costOf(value);
+    change -= costOf(value);
   resultLayouts[op] = plan->results;
   operandLayouts.insert_range(plan->operands);
   for (Value value : affected)
-    saving -= costOf(value);
+    change += costOf(value);
+  change += plan->cost;
+  if (accounting == Accounting::Strict)
+    change += plan->sharedCost;
+  if (plan->absorbed)
+    resultLayouts[plan->absorbed] =
+        identityLayout(rankOf(plan->absorbed->getResult(0)));
 
   for (auto &[operand, layout] : plan->operands) {
     Transposed source = stripTransposes(operand->get());
     Layout needed = applyPermutation(source.layout, layout);
-    if (!sameOrder(source.base, needed, given(source.base)))
+    if (!sameStorage(source.base, needed, given(source.base)))
       requests.push_back({source.base.getDefiningOp(), nullptr, needed});
   }
   for (Value result : op->getResults())
     if (affected.contains(result))
       askUsers(result);
-  changes.emplace_back(op, std::move(*plan));
+  move.changes.emplace_back(op, std::move(*plan));
   return true;
 }
 
-std::pair<double, Changes> Search::run(Value base, const Layout &layout) {
-  changes.clear();
+Move Search::run(Value base, const Layout &layout, LinearForm form) {
+  move = {};
   resultLayouts.clear();
   operandLayouts.clear();
   requests.clear();
-  saving = 0;
+  change = {};
   if (!isIdentityPermutation(layout))
     requests.push_back({base.getDefiningOp(), nullptr, layout});
   else if (usesOf(base))
     askUsers(base);
 
-  double best = 0;
   size_t kept = 0;
-  for (; !requests.empty() && changes.size() < mostChanges;
-       requests.pop_front())
-    if (attempt(requests.front()) && saving > best) {
-      best = saving;
-      kept = changes.size();
+  for (; !requests.empty() && move.changes.size() < mostChanges;
+       requests.pop_front()) {
+    requests.front().form = form;
+    if (!attempt(requests.front()) || (accounting && change.raisesACount()))
+      continue;
+    // Of two ways to move the same bytes, prefer the one with fewer ops.
+    double price = accounting ? change.total()
+                              : change.bytes + 0.125 * change.counts[Cost::Ops];
+    if (price < move.price) {
+      move.price = price;
+      kept = move.changes.size();
     }
-  changes.erase(changes.begin() + static_cast<ptrdiff_t>(kept), changes.end());
-  return {best, std::move(changes)};
+  }
+  move.changes.resize(kept);
+  return std::move(move);
 }
 
 /// Rebuilds `op` between transposes, which cancel those that are next to them.
@@ -220,7 +266,14 @@ static void apply(Operation *op, const Relayout &plan,
   substitute(rewriter, op, results);
 }
 
+/// Whether the layout moves channels between axis 1 and the last axis.
+static bool movesChannels(const Layout &layout) {
+  return llvm::is_contained(
+      {Layout{0, 2, 1}, Layout{0, 2, 3, 1}, Layout{0, 3, 1, 2}}, layout);
+}
+
 LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,
+                            std::optional<Accounting> accounting,
                             PatternRewriter &rewriter) {
   auto [base, layout] = stripTransposes(op);
   if (!movesElements(shapeOf(base), layout))
@@ -229,17 +282,24 @@ LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,
   // The transpose can go down, or up. With the last two axes exchanged, which a
   // matmul on one side may take for free, part of it can go each way.
   Layout identity = identityLayout(rankOf(base));
-  Search search(weights);
-  std::pair<double, Changes> best;
+  Search search(weights, accounting);
+  Move best;
+  auto consider = [&](const Layout &target, LinearForm form) {
+    if (Move found = search.run(base, target, form); found < best)
+      best = std::move(found);
+  };
   for (const Layout &target :
        {identity, layout, swapLastTwo(layout), swapLastTwo(identity)})
-    if (auto found = search.run(base, target);
-        found.first > best.first ||
-        (found.first == best.first && found.second.size() < best.second.size()))
-      best = std::move(found);
-  if (best.second.empty())
-    return rewriter.notifyMatchFailure(op, "no move leaves less to transpose");
-  for (const auto &[changed, plan] : best.second)
+    consider(target, LinearForm::Matmul);
+  if (search.wantsConv() && movesChannels(layout))
+    for (const Layout &target : {identity, layout})
+      consider(target, LinearForm::Conv);
+  // The last resort, since later passes must undo it to get a matrix.
+  if (search.metLinear() && best.changes.empty())
+    consider(layout, LinearForm::Heads);
+  if (best.changes.empty())
+    return rewriter.notifyMatchFailure(op, "no move costs less");
+  for (const auto &[changed, plan] : best.changes)
     apply(changed, plan, rewriter);
   return success();
 }

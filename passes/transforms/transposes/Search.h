@@ -3,13 +3,15 @@
 #ifndef MIL_PASSES_TRANSFORMS_TRANSPOSES_SEARCH_H
 #define MIL_PASSES_TRANSFORMS_TRANSPOSES_SEARCH_H
 
+#include "passes/transforms/Cost.h"
 #include "passes/transforms/transposes/Weights.h"
 
 namespace mil {
 
-/// Changes the layout of the ops around `op`, if that leaves fewer elements to
-/// transpose. Since that number falls each time, repeating this must end.
+/// Changes the layout of the ops around `op`, if that costs less; see
+/// `foldTransposes`. Since the cost falls each time, repeating this must end.
 mlir::LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,
+                                  std::optional<Accounting> accounting,
                                   mlir::PatternRewriter &rewriter);
 
 } // namespace mil

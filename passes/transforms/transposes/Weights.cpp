@@ -14,17 +14,22 @@ using namespace mlir;
 
 namespace mil {
 
+Value reshapeConstant(Builder &builder, Value constant,
+                      ArrayRef<int64_t> shape) {
+  RankedTensorType type = tensorTypeOf(constant).clone(shape);
+  TypedAttr stored = constant.getDefiningOp<ConstOp>().getVal();
+  if (auto blob = dyn_cast<BlobAttr>(stored))
+    return builder.constant(BlobAttr::get(type.getContext(), type,
+                                          blob.getPath(), blob.getOffset()));
+  return builder.constant(cast<DenseElementsAttr>(stored).reshape(type));
+}
+
 Value withUnitAxes(Builder &builder, Value value, ArrayRef<int64_t> shape) {
   if (shapeOf(value) == shape)
     return value;
-  if (auto op = value.getDefiningOp<ConstOp>()) {
-    RankedTensorType type = tensorTypeOf(value).clone(shape);
-    if (auto blob = dyn_cast<BlobAttr>(op.getVal()))
-      return builder.constant(BlobAttr::get(op.getContext(), type,
-                                            blob.getPath(), blob.getOffset()));
-    if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(op.getVal()))
-      return builder.constant(dense.reshape(type));
-  }
+  if (auto op = value.getDefiningOp<ConstOp>();
+      op && isa<BlobAttr, DenseIntOrFPElementsAttr>(op.getVal()))
+    return reshapeConstant(builder, value, shape);
   auto number = [](ArrayRef<int64_t> extents) {
     Groups groups;
     int64_t next = 0;

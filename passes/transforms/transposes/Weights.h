@@ -28,6 +28,10 @@ private:
       references;
 };
 
+/// A `const` of numbers in another shape of the same size. It shares any blob.
+mlir::Value reshapeConstant(Builder &builder, mlir::Value constant,
+                            llvm::ArrayRef<int64_t> shape);
+
 /// `value` with another shape, which has the same extents but for those of 1.
 /// A `const` gives a `const`, which shares any blob.
 mlir::Value withUnitAxes(Builder &builder, mlir::Value value,

@@ -317,7 +317,7 @@ def test_near_misses_keep_their_results(tmp_path):
     g.output(
         scores.softmax(2).matmul(v),
         (scores.softmax() * g.input(S)).matmul(v),
-        select(g, nothing_attends, scores, np.float32(-1e4)).softmax().matmul(v),
+        select(g, nothing_attends, scores, np.float32(-30)).softmax().matmul(v),
         scores.exp().matmul(v),
         scores.relu().softmax().matmul(v),
         total(products[:3]),

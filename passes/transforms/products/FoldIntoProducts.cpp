@@ -9,15 +9,15 @@
 #include "dialect/Builder.h"
 #include "dialect/Canonicalize.h"
 #include "dialect/Constants.h"
-#include "dialect/Names.h"
 #include "dialect/Types.h"
-#include "lib/weights/WeightStore.h"
+#include "dialect/ops/Checks.h"
 #include "mlir/Pass/Pass.h"
-#include "passes/analysis/Weights.h"
 #include "passes/transforms/Affine.h"
-#include "passes/transforms/FoldConstants.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/Steps.h"
+#include "passes/transforms/products/Dense.h"
+#include "passes/transforms/products/Folds.h"
+#include "passes/transforms/products/WeightChange.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <cmath>
@@ -26,21 +26,9 @@ using namespace mlir;
 
 namespace mil {
 #define GEN_PASS_DEF_FOLDINTOPRODUCTSPASS
-#include "passes/transforms/FoldIntoProducts.h.inc"
+#include "passes/transforms/products/FoldIntoProducts.h.inc"
 
 namespace {
-
-/// What a fold does to a weight.
-struct WeightChange {
-  /// The elements, in runs of `run`, take turns at `channels`, and each channel
-  /// has a factor.
-  std::vector<double> factors;
-  SmallVector<int64_t> channels;
-  int64_t run = 1;
-  bool transposes = false;
-
-  bool operator==(const WeightChange &) const = default;
-};
 
 struct Fold {
   Operation *product = nullptr;
@@ -52,11 +40,6 @@ struct Fold {
   /// The product's new bias, if any.
   Tensor bias;
 };
-
-Value argumentOf(Operation *op, StringRef name) {
-  MutableArrayRef<OpOperand> operands = getArgument(op, name);
-  return operands.empty() ? Value() : operands.front().get();
-}
 
 OpOperand &weightOf(Operation *product) {
   if (auto matmul = dyn_cast<MatmulOp>(product))
@@ -96,8 +79,8 @@ WeightChange alongOutputs(Operation *product, ArrayRef<double> factors) {
 }
 
 /// Plans to scale the product's weight by one factor, or by one for each
-/// channel of the result or of the operand. Returns whether it can.
-bool planScaling(Fold &fold, ArrayRef<double> factors, bool ofOperand) {
+/// channel of the result. Returns whether it can.
+bool planScaling(Fold &fold, ArrayRef<double> factors) {
   OpOperand &weight = weightOf(fold.product);
   fold.weight = findScalable(weight);
   if (!fold.weight || elementTypeOf(fold.weight->get()) !=
@@ -114,8 +97,6 @@ bool planScaling(Fold &fold, ArrayRef<double> factors, bool ofOperand) {
                    type.getNumElements() / rows};
   } else if (fold.weight != &weight) {
     return false;
-  } else if (ofOperand) {
-    fold.change = {factors, llvm::to_vector(llvm::seq(std::ssize(factors)))};
   } else {
     fold.change = alongOutputs(fold.product, factors);
   }
@@ -126,8 +107,8 @@ bool isView(Operation *op) {
   return isReshape(op) || isa_and_present<TransposeOp>(op);
 }
 
-bool isScaling(Operation *op, Value x, ArrayRef<int64_t> axes) {
-  return isa_and_present<MulOp, RealDivOp>(op) && isAffine(op, x, axes);
+bool isScaling(Operation *op, Value x) {
+  return isa_and_present<MulOp, RealDivOp>(op) && isAffine(op, x, {});
 }
 
 /// Plans to turn `x @ weight` into a `linear`, if that lets it take the next
@@ -143,7 +124,7 @@ FailureOr<Fold> planLinear(Operation *product) {
       rankOf(op.getX()) < 2 || rankOf(op.getX()) > 3 ||
       op.getTransposeXValue() != false || !transposeY ||
       elementTypeOf(op.getY()) != elementTypeOf(op.getX()) ||
-      !isAffine(user, y, rankOf(y) - 1) || isScaling(user, y, {}))
+      !isAffine(user, y, rankOf(y) - 1) || isScaling(user, y))
     return Fold();
   if (*transposeY)
     return Fold{op};
@@ -163,7 +144,7 @@ FailureOr<Fold> planResult(Operation *product) {
   } else {
     for (; isView(user); user = soleUser(y))
       y = user->getResult(0);
-    if (!isScaling(user, y, {}))
+    if (!isScaling(user, y))
       return Fold();
   }
   Value bias = argumentOf(product, "bias");
@@ -183,7 +164,7 @@ FailureOr<Fold> planResult(Operation *product) {
                          std::abs(affine->scale.front()) > 1;
   Fold fold{product, user};
   if (mayRestoreGuard ||
-      (affine->scales() && !planScaling(fold, affine->scale, false)))
+      (affine->scales() && !planScaling(fold, affine->scale)))
     return Fold();
   if (!bias && !affine->shifts())
     return fold;
@@ -207,77 +188,27 @@ Value scaledBy(Operation *op) {
   return op->getOperand(isConstant(op->getOperand(0)));
 }
 
-/// Plans to absorb a factor on the product's operand. The sums stay the same.
+/// Plans to absorb one factor on the product's operand. The sums stay the same.
 FailureOr<Fold> planOperand(Operation *product) {
   Value scaled = dataOf(product).get();
   Operation *op = scaled.getDefiningOp();
   if (!isa_and_present<MulOp, RealDivOp>(op) || soleUser(scaled) != product ||
       !isConstant(weightOf(product).get()))
     return Fold();
-  SmallVector<int64_t, 1> axes;
-  if (isa<LinearOp>(product))
-    axes.push_back(rankOf(scaled) - 1);
-  // Channels of a compressed weight cannot be scaled, whatever the factors are.
-  if (!weightOf(product).get().getDefiningOp<ConstOp>())
-    axes.clear();
-  if (!isScaling(op, scaledBy(op), axes) || !requireConstants(op))
+  if (!isScaling(op, scaledBy(op)) || !requireConstants(op))
     return Fold();
-  FailureOr<Affine> affine = readAffine(op, scaledBy(op), axes);
+  FailureOr<Affine> affine = readAffine(op, scaledBy(op), {});
   if (failed(affine))
     return failure();
   Fold fold{product, op};
-  return planScaling(fold, affine->scale, true) ? fold : Fold();
+  return planScaling(fold, affine->scale) ? fold : Fold();
 }
-
-/// Gives a null tensor if a channel overflows, or loses more than the rounding
-/// of normal numbers would.
-Tensor changeWeight(const Tensor &weight, const WeightChange &change) {
-  if (change.transposes)
-    return weight.transposed({1, 0});
-  Tensor source = weight.cast(DType::Fp32);
-  Tensor exact(DType::Fp32, weight.shape());
-  auto forEachElement = [&](auto visit) {
-    for (int64_t i = 0; i < weight.size();)
-      for (int64_t channel : change.channels)
-        for (int64_t end = i + change.run; i < end; ++i)
-          visit(i, channel);
-  };
-  const float *before = source.as<float>().data();
-  float *after = exact.as<float>().data();
-  forEachElement([&](int64_t i, int64_t channel) {
-    after[i] = static_cast<float>(before[i] * change.factors[channel]);
-  });
-  Tensor result = exact.cast(weight.dtype());
-  Tensor rounded = result.cast(DType::Fp32);
-
-  const float *stored = rounded.as<float>().data();
-  std::vector<double> errors(change.factors.size()),
-      norms(change.factors.size());
-  forEachElement([&](int64_t i, int64_t channel) {
-    double wanted = before[i] * change.factors[channel];
-    errors[channel] += (stored[i] - wanted) * (stored[i] - wanted);
-    norms[channel] += wanted * wanted;
-  });
-  double tolerance = weight.dtype() == DType::Fp16 ? 1e-3 : 1e-6;
-  for (auto [error, norm] : llvm::zip(errors, norms))
-    if (!std::isfinite(error) || error > tolerance * tolerance * norm)
-      return {};
-  return result;
-}
-
-/// Drops the name of a value that no longer holds what the name stood for.
-void forgetName(Operation *op) { op->setLoc(sourceLoc(op->getLoc())); }
 
 /// Gives the product as it then is.
-FailureOr<Operation *> carryOut(const Fold &fold, TypedAttr weight) {
+FailureOr<Operation *> carryOut(const Fold &fold) {
   Operation *product = fold.product;
   IRRewriter rewriter(product);
   Builder build(rewriter, product->getLoc());
-  if (fold.weight) {
-    OpBuilder beside(fold.weight->getOwner());
-    fold.weight->set(
-        ConstOp::create(beside, fold.weight->get().getLoc(), weight));
-  }
   if (!fold.absorbed) {
     auto linear = build.create<LinearOp>(
         {{"x", product->getOperand(0)}, {"weight", product->getOperand(1)}},
@@ -295,45 +226,31 @@ FailureOr<Operation *> carryOut(const Fold &fold, TypedAttr weight) {
     forgetName(y.getDefiningOp());
   forgetName(y.getDefiningOp());
   replace(rewriter, fold.absorbed, y);
-  if (!fold.bias)
-    return product;
-  FailureOr<Value> bias = build.constant(fold.bias);
-  if (failed(bias))
-    return failure();
-  Operation *biased =
-      build.recreate(product, {{"bias", *bias}}, product->getResultTypes());
-  replace(rewriter, product, biased->getResults());
-  return biased;
+  return fold.bias ? setBias(product, fold.bias) : product;
 }
 
 using Products = std::vector<Operation *>;
 using Planner = FailureOr<Fold> (*)(Operation *);
-/// For each constant's value, its uses in all functions.
-using UseCounts = DenseMap<Attribute, size_t>;
 
 /// Carries out folds that all make the same change to one weight, or none. Adds
 /// the products to `folded` if it did.
-LogicalResult carryOutTogether(ArrayRef<Fold> folds, UseCounts &uses,
+LogicalResult carryOutTogether(ArrayRef<Fold> folds, WeightUses &uses,
                                Products &folded) {
-  TypedAttr changed;
   if (OpOperand *operand = folds.front().weight) {
     auto op = operand->get().getDefiningOp<ConstOp>();
-    FailureOr<Tensor> before = readTensor(op);
-    if (failed(before))
+    FailureOr<Tensor> after = changeWeight(op, folds.front().change);
+    if (failed(after))
       return failure();
-    Tensor after = changeWeight(*before, folds.front().change);
-    weightsOf(op.getContext()).release(*before);
-    if (!after)
+    if (!*after)
       return success();
-    FailureOr<TypedAttr> stored = storeTensor(op.getLoc(), after);
+    FailureOr<TypedAttr> stored = storeTensor(op.getLoc(), *after);
     if (failed(stored))
       return failure();
-    changed = *stored;
-    uses[op.getVal()] -= folds.size();
-    uses[changed] += folds.size();
+    for (const Fold &fold : folds)
+      uses.replace(*fold.weight, *stored);
   }
   for (const Fold &fold : folds) {
-    FailureOr<Operation *> product = carryOut(fold, changed);
+    FailureOr<Operation *> product = carryOut(fold);
     if (failed(product))
       return failure();
     folded.push_back(*product);
@@ -343,22 +260,24 @@ LogicalResult carryOutTogether(ArrayRef<Fold> folds, UseCounts &uses,
 
 /// Plans a fold for each product. Gives those whose fold was carried out.
 FailureOr<Products> foldOnce(const Products &products, Planner plan,
-                             UseCounts &uses) {
+                             WeightUses &uses) {
   SmallVector<SmallVector<Fold, 1>> groups;
   llvm::MapVector<Attribute, SmallVector<Fold, 1>> byWeight;
   for (Operation *product : products) {
     FailureOr<Fold> fold = plan(product);
     if (failed(fold))
       return failure();
-    if (fold->weight && byteSizeOf(fold->weight->get()) > smallConstantBytes)
-      byWeight[fold->weight->get().getDefiningOp<ConstOp>().getVal()].push_back(
-          *fold);
+    auto weight =
+        fold->weight ? fold->weight->get().getDefiningOp<ConstOp>() : nullptr;
+    if (weight && WeightUses::isLarge(weight))
+      byWeight[weight.getVal()].push_back(*fold);
     else if (fold->product)
       groups.push_back({*fold});
   }
 
-  for (auto &[weight, folds] : byWeight)
-    if (folds.size() == uses[weight] &&
+  for (auto &folds : llvm::make_second_range(byWeight))
+    if (folds.size() ==
+            uses.count(folds[0].weight->get().getDefiningOp<ConstOp>()) &&
         llvm::all_equal(llvm::map_range(
             folds, [](const Fold &fold) { return fold.change; })))
       groups.push_back(std::move(folds));
@@ -372,17 +291,16 @@ FailureOr<Products> foldOnce(const Products &products, Planner plan,
 
 /// Applies one kind of fold until no product takes another. Only a product that
 /// just took one is asked again. Returns whether any did.
-FailureOr<bool> foldAll(ModuleOp program, Planner plan) {
+template <Planner Plan>
+FailureOr<bool> foldAll(ModuleOp program) {
   Products products;
-  UseCounts uses;
+  WeightUses uses(program);
   program.walk([&](Operation *op) {
-    if (auto constant = dyn_cast<ConstOp>(op))
-      uses[constant.getVal()] += constant.getResult().getNumUses();
-    else if (isa<LinearOp, ConvOp, ConvTransposeOp, MatmulOp>(op))
+    if (isa<LinearOp, ConvOp, ConvTransposeOp, MatmulOp>(op))
       products.push_back(op);
   });
   for (bool changed = false;; changed = true) {
-    FailureOr<Products> folded = foldOnce(products, plan, uses);
+    FailureOr<Products> folded = foldOnce(products, Plan, uses);
     if (failed(folded))
       return failure();
     if (folded->empty())
@@ -443,8 +361,9 @@ LogicalResult foldIntoProducts(ModuleOp program) {
         changed = true;
     });
     // An op between two products goes into the first if it can.
-    for (auto *plan : {planLinear, planResult, planOperand}) {
-      FailureOr<bool> folded = changed ? true : foldAll(program, plan);
+    for (auto *fold : {foldAll<planLinear>, foldAll<planResult>,
+                       foldAll<planOperand>, foldNormsForward, foldBiases}) {
+      FailureOr<bool> folded = changed ? true : fold(program);
       if (failed(folded))
         return failure();
       changed = *folded;
