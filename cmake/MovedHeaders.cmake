@@ -27,3 +27,4 @@ mil_forward_folder(passes/analysis/lint passes/lint
                    Checks.h Lint.h LintAne.h.inc Rules.h)
 mil_forward_folder(passes/transforms passes/transforms/transposes
                    FoldTransposes.h FoldTransposes.h.inc)
+mil_forward_folder(passes/transforms passes/transforms/products FoldIntoProducts.h.inc)

@@ -298,6 +298,7 @@ std::vector<Check> passChecks(uint64_t seed) {
                                      "mil-raise-opset",
                                      "mil-remove-dead-ops",
                                      "mil-remove-no-ops",
+                                     "mil-shorten-rotary",
                                      "mil-stabilize-fp16",
                                      split + ",mil-merge-attention",
                                      split};

@@ -79,9 +79,9 @@ def test_repeated_key_heads_are_not_copied(attend, dynamic, tmp_path):
     assert ops_of(result) == {FUSED: len(REPEATS), "reshape": 2 * len(REPEATS)}
     source = tmp_path / "model.mlmodelc"
     Rewritten(source).check(g, engine="jit")
-    prepared = tool("mil-opt", source, "--mil-prepare-cpu").stdout
-    assert "tensor.concat" not in prepared
-    assert f"1x{H}x{'?' if dynamic else S}x{E}x" not in prepared or dynamic
+    plan = tool("mil-opt", source, "--mil-print-plan").stdout
+    assert plan.count("launch attention") == len(REPEATS)
+    assert plan.count("launch ") == len(REPEATS)
 
 
 def test_heads_in_no_regular_order_stay_gathered(tmp_path):
@@ -228,7 +228,7 @@ def test_zero_biases_go(tmp_path):
 
 
 def block(x, attend, keys=lambda k: k):
-    batch, length, width = x.shape
+    batch, _, width = x.shape
     q, k, v = (x.linear(width).reshape(batch, -1, H, E).transpose(0, 2, 1, 3) for _ in range(3))
     return attend(q, keys(k), v).transpose(0, 2, 1, 3).reshape(batch, -1, width).linear(width)
 

@@ -13,6 +13,7 @@
 #include "tools/mil-opt/PassProgress.h"
 #include "tools/mil-opt/Plugins.h"
 #include "tools/mil-opt/Splitting.h"
+#include "tools/mil-opt/Summary.h"
 #include "tools/mil-opt/TestCases.h"
 #include "tools/mil-opt/Verification.h"
 #include "llvm/Support/InitLLVM.h"
@@ -105,16 +106,25 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
       return reportError(message);
     reportWarning(message);
   }
+  std::optional<Totals> before;
+  if (paths.output != "-" && pipeline.hasAnyOccurrences())
+    before.emplace(*model);
   HostScope host(&model->context(), showPassProgress());
   for (ModuleOp program : model->programs())
     if (failed(transform(program)))
       return failure();
   if (onlyReport)
     return success();
+  std::optional<Totals> after;
+  if (before)
+    after.emplace(*model);
   TimingScope writing = timing.nest("Output");
-  if (wantsParts())
-    return saveParts(*model, paths.output);
-  return writeModel(*model, paths.output, format);
+  if (failed(wantsParts() ? saveParts(*model, paths.output)
+                          : writeModel(*model, paths.output, format)))
+    return failure();
+  if (after)
+    printSummary(*before, *after, llvm::errs());
+  return success();
 }
 
 int main(int argc, char **argv) {
