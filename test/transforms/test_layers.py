@@ -279,6 +279,16 @@ def test_a_channels_last_block_becomes_convolutions(tmp_path):
     assert ops_of(result) == {"layer_norm": 1, "conv": 2, "relu": 1, "add": 1}
 
 
+def test_convolutions_of_sequences_go_on_to_the_neural_engine_layout(tmp_path):
+    g = Graph()
+    y = g.input(2, 8, L).transpose(0, 2, 1).linear(16).relu().linear(8).transpose(0, 2, 1)
+    result = optimized(g, tmp_path, y)
+    assert ops_of(result) == {"conv": 2, "relu": 1}
+    moved = result.then("--mil-quantize=min-size=100", "--mil-channels-first")
+    assert moved.shapes("conv") == [(2, 16, 1, L), (2, 8, 1, L)]
+    result.then("--mil-channels-first").check(g)
+
+
 def rotate_halves(x, cos, sin):
     low, high = x.slice(3, 0, E // 2), x.slice(3, E // 2, E)
     return x * cos + x.graph.concat([high * -1, low], -1) * sin

@@ -31,6 +31,8 @@ void printSummary(const Totals &before, const Totals &after,
                   raw_ostream &stream) {
   if (before.isLowered || after.isLowered)
     return;
+  // Reports of the passes come first, also where both streams go to one file.
+  llvm::outs().flush();
   auto line = [&](StringRef what, const auto &from, const auto &to) {
     stream << fmt::format("{:<10} {:>9} -> {}\n", what, from, to);
   };

@@ -55,7 +55,7 @@ private:
   func::FuncOp function;
   IRRewriter rewriter;
   WeightTransposer transposer;
-  Kernels kernels;
+  Kernels ofMatrices{2}, ofRows{1};
   /// Ops that lead up to a projection, with the layout that it will want.
   DenseMap<Operation *, Placement> wanted;
   DenseSet<Value> stored;
@@ -219,6 +219,7 @@ void Mover::convolve(Operation *op, const Projection &projection) {
     bias = isDefaultBias(bias)
                ? nullptr
                : withUnitAxes(builder, bias, shapeOf(weight).front());
+  Kernels &kernels = rankOf(weight) == 2 ? ofMatrices : ofRows;
   Value result =
       builder.create<ConvOp>({{"x", x},
                               {"weight", kernels.of(rewriter, weight)},

@@ -32,12 +32,14 @@ Operation *Kernels::extend(Builder &builder, Operation *compressed) {
     if (param.name == "shape") {
       Extents shape = kernelShape(compressed->getResult(0));
       changes.emplace_back(
-          param.name, builder.constant(toDenseAttr(
-                          part.getContext(),
-                          Tensor::fromInts(DType::UInt32, {2 + axes}, shape))));
+          param.name,
+          builder.constant(toDenseAttr(
+              part.getContext(),
+              Tensor::fromInts(DType::UInt32, {std::ssize(shape)}, shape))));
     } else if (param.kind == ParamKind::Int) {
-      changes.emplace_back(param.name,
-                           builder.integer(positiveAxis(*matchInt(part), 2)));
+      changes.emplace_back(
+          param.name, builder.integer(positiveAxis(
+                          *matchInt(part), rankOf(compressed->getResult(0)))));
     } else if (param.kind == ParamKind::Tensor && rankOf(part) >= 2) {
       changes.emplace_back(param.name, of(builder.getOpBuilder(), part));
     } else if (auto values = dyn_cast<OpResult>(part);

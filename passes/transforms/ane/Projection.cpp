@@ -6,6 +6,7 @@
 #include "dialect/Types.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Kernels.h"
+#include "passes/transforms/products/Dense.h"
 
 using namespace mlir;
 
@@ -70,6 +71,11 @@ static std::optional<Projection> matchProduct(Operation *op,
                                               WeightTransposer &transposer) {
   if (auto linear = dyn_cast<LinearOp>(op))
     return Projection{linear.getX(), linear.getWeight(), linear.getBias()};
+  if (auto conv = dyn_cast<ConvOp>(op);
+      conv && rankOf(conv) == 3 && matchDenseProduct(conv) &&
+      (!conv.getStrides() || matchInt(conv.getStrides()) == 1))
+    return Projection{
+        conv.getX(), conv.getWeight(), conv.getBias(), false, true, true};
   if (auto matmul = dyn_cast<MatmulOp>(op)) {
     std::optional<Projection> projection = matchMatmul(matmul, transposer);
     return projection && !findBias(matmul, *projection) ? projection

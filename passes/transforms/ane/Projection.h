@@ -10,9 +10,9 @@ namespace mil {
 
 /// `x` times a constant matrix of floats, and perhaps a bias.
 struct Projection {
-  mlir::Value x, weight;
-  /// It may have further axes of extent 1.
-  mlir::Value bias;
+  mlir::Value x;
+  /// These may have further axes of extent 1.
+  mlir::Value weight, bias;
   /// Whether the weight is `[In, Out]`.
   bool isTransposed = false;
   /// Whether the features are on the axis before the last.
@@ -23,8 +23,9 @@ struct Projection {
   Placement resultPlacement() const;
 };
 
-/// Matches a `linear`, or a `matmul` with the weight on either side. One whose
-/// only user adds a bias is matched at that `add`.
+/// Matches a `linear`, a `conv` of width 1 along one axis, or a `matmul` with
+/// the weight on either side. One whose only user adds a bias is matched at
+/// that `add`.
 std::optional<Projection> matchProjection(mlir::Operation *op,
                                           WeightTransposer &transposer);
 

@@ -44,13 +44,15 @@ static Extents trailingAxes(Value value, int64_t rank) {
   return llvm::to_vector(llvm::seq(rank - rankOf(value), rank));
 }
 
-/// An operand of a lower rank needs the axes that it is broadcast along.
-static Extents broadcastShapeIn(Value operand, ArrayRef<int64_t> layout) {
-  int64_t missing = std::ssize(layout) - rankOf(operand);
+/// An operand of a lower rank needs the axes that it is broadcast along. Its
+/// `extents` are in the order of `layout` already.
+static Extents withBroadcastAxes(ArrayRef<int64_t> extents,
+                                 ArrayRef<int64_t> layout) {
   Extents shape;
+  const int64_t *extent = extents.begin();
   for (int64_t axis : layout)
-    if (axis >= missing)
-      shape.push_back(shapeOf(operand)[axis - missing]);
+    if (axis >= std::ssize(layout) - std::ssize(extents))
+      shape.push_back(*extent++);
     else if (!shape.empty())
       shape.push_back(1);
   return shape;
@@ -69,7 +71,8 @@ static Relayout planElementwise(const LayoutRequest &request) {
       continue;
     plan.operands.emplace_back(&operand,
                                restrictTo(layout, trailingAxes(value, rank)));
-    if (std::ssize(broadcastShapeIn(value, layout)) != rankOf(value) &&
+    if (std::ssize(withBroadcastAxes(shapeOf(value), layout)) !=
+            rankOf(value) &&
         !value.getDefiningOp<ConstOp>())
       plan.cost += Cost::ofReshape(value);
   }
@@ -81,7 +84,7 @@ static Relayout planElementwise(const LayoutRequest &request) {
       changes.emplace_back(
           getParam(*operand).name,
           withUnitAxes(builder, value,
-                       broadcastShapeIn(operand->get(), layout)));
+                       withBroadcastAxes(shapeOf(value), layout)));
     return builder.recreate(op, changes, resultTypesIn(op, layout))
         ->getResults();
   };

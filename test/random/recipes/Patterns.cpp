@@ -6,8 +6,7 @@
 
 namespace mil::random {
 
-/// Mostly `number`, and sometimes one that a pattern must not take for it.
-static double nearly(Graph &g, double number) {
+double nearly(Graph &g, double number) {
   return g.percent(92) ? number : number * g.oneOf({-1.0, 1.2, 2.0});
 }
 

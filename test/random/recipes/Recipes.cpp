@@ -9,7 +9,7 @@ void addRandomRecipe(Graph &g) {
     std::vector<Recipe> all;
     for (llvm::ArrayRef<Recipe> family :
          {arithmeticRecipes(), layoutRecipes(), layerRecipes(),
-          patternRecipes(), controlRecipes()})
+          patternRecipes(), transformerRecipes(), controlRecipes()})
       for (const Recipe &recipe : family)
         all.insert(all.end(), recipe.weight, recipe);
     return all;

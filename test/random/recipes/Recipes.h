@@ -17,12 +17,15 @@ llvm::ArrayRef<Recipe> arithmeticRecipes();
 llvm::ArrayRef<Recipe> layoutRecipes();
 llvm::ArrayRef<Recipe> layerRecipes();
 llvm::ArrayRef<Recipe> patternRecipes();
+llvm::ArrayRef<Recipe> transformerRecipes();
 llvm::ArrayRef<Recipe> controlRecipes();
 
 void addRandomRecipe(Graph &g);
 
 // Steps that several recipes take.
 
+/// Mostly `number`, and sometimes one that a pattern must not take for it.
+double nearly(Graph &g, double number);
 Value activation(Graph &g, Value x);
 Value arithmetic(Graph &g, Value x);
 Value reduction(Graph &g, Value x);
