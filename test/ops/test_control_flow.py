@@ -36,6 +36,30 @@ def test_cond(c):
         c.expect(results[1], 1 if pred else 2)
 
 
+@op_test(variants=[FP32])
+def test_a_branch_overwrites_only_what_nothing_needs(c):
+    p, x = c.program, c.floats(3, 19)
+    like, zeros = c.type(x), c.const(np.zeros((1, 19)))
+
+    def cleared(a, row):
+        return p.op("slice_update", like, x=a, update=zeros, begin=[row, 0], end=[row + 1, 19])
+
+    def choose(pred, a):
+        return branch(p, pred, [like], lambda: [cleared(a, 0)], lambda: [cleared(a, 1)])[0]
+
+    for pred in (True, False):
+        expected = np.tanh(x)
+        expected[0 if pred else 1] = 0
+        dead, live, looped = (p.op("tanh", like, x=c.input(x)) for _ in range(3))
+        c.expect(choose(c.input(pred), dead), expected)
+        c.expect(p.op("add", like, x=choose(c.input(pred), live), y=live), expected + np.tanh(x))
+
+    def add_choice(i, total):
+        return [p.op("add", like, x=total, y=choose(p.op("equal", BOOL, x=i, y=0), looped))]
+
+    c.expect(loop(p, 2, [c.input(x)], add_choice)[0], x + np.tanh(x) * [[1], [1], [2]])
+
+
 @op_test()
 def test_while_loop(c):
     p, x, y = c.program, c.ints(3, 19) / 4, c.ints(3, 19) / 4
@@ -96,7 +120,7 @@ def test_lists(c):
 
 @op_test(variants=[FP32])
 def test_a_list_hides_its_room_to_grow(c):
-    """Of 2,000 trips, every other one appends."""
+    """Of 60,000 trips, every other one appends. A copy each time would move 115 GB."""
     p, x = c.program, c.floats(64)
     row, given = c.type(x), c.input(x)
     kind = f"list<{row}, ?>"
@@ -110,9 +134,9 @@ def test_a_list_hides_its_room_to_grow(c):
         odd = p.op("equal", "bool", x=p.op("mod", "int32", x=i, y=2), y=1)
         return branch(p, odd, [kind], append, lambda: [ls])
 
-    (full,) = loop(p, 2000, [empty], step)
-    c.add("list_length", 1000, ls=full)
-    c.add("list_read", x, ls=full, index=999)
+    (full,) = loop(p, 60_000, [empty], step)
+    c.add("list_length", 30_000, ls=full)
+    c.add("list_read", x, ls=full, index=29_999)
 
 
 @op_test(variants=[FP16])

@@ -126,12 +126,15 @@ int32_t PlanBuilder::newConstantSlot() {
   return slot;
 }
 
-void PlanBuilder::use(int32_t slot) {
+void PlanBuilder::use(int32_t slot, Steps endsInBranches) {
   SlotInfo &info = slots[slot];
-  if (info.depth < scopes.size())
-    scopes[info.depth].captured.push_back(slot);
-  else
+  if (info.depth < scopes.size()) {
+    endsInBranches.push_back(nextStep() + 1);
+    scopes.back().captured[slot] = std::move(endsInBranches);
+  } else {
     info.end = nextStep() + 1;
+    info.endsInBranches = std::move(endsInBranches);
+  }
 }
 
 int32_t PlanBuilder::allocate(const Size &bytes) {
@@ -207,24 +210,34 @@ void PlanBuilder::check(const Size &condition, int32_t message) {
     emit({Opcode::Assert, registerOf(condition), message});
 }
 
-void PlanBuilder::closeScope() {
-  std::vector<int32_t> captured = std::move(scopes.back().captured);
-  scopes.pop_back();
+void PlanBuilder::closeScope(const LastUses &captured) {
   // Jumps out of the scope land on this step, after which captured slots are
   // freed.
-  for (int32_t slot : captured)
-    use(slot);
+  for (const auto &[slot, ends] : captured)
+    use(slot, ends);
   emit({Opcode::Copy});
 }
 
-void PlanBuilder::when(const Size &condition, llvm::function_ref<void()> body) {
-  if (condition == 0)
+void PlanBuilder::when(const Size &condition, llvm::function_ref<void()> body,
+                       llvm::function_ref<void()> otherwise) {
+  if (condition == 0 && !otherwise)
     return;
-  int32_t jump = emit({Opcode::JumpUnless, registerOf(condition)});
-  scopes.emplace_back();
-  body();
-  plan.steps[jump].b = nextStep();
-  closeScope();
+  LastUses captured;
+  auto addBranch = [&](const Size &isTaken, llvm::function_ref<void()> steps) {
+    if (isTaken == 0)
+      return;
+    int32_t jump = emit({Opcode::JumpUnless, registerOf(isTaken)});
+    scopes.emplace_back();
+    steps();
+    plan.steps[jump].b = nextStep();
+    for (const auto &[slot, ends] : scopes.back().captured)
+      captured[slot].append(ends);
+    scopes.pop_back();
+  };
+  addBranch(condition, body);
+  if (otherwise)
+    addBranch(compute(Opcode::Xor, condition, 1), otherwise);
+  closeScope(captured);
 }
 
 void PlanBuilder::once(llvm::function_ref<void()> body) {
@@ -246,7 +259,12 @@ void PlanBuilder::repeat(llvm::function_ref<Size()> condition,
   body();
   emit({Opcode::Repeat, 0, start, message.value_or(0), !message});
   plan.steps[exit].b = nextStep();
-  closeScope();
+  LastUses captured = std::move(scopes.back().captured);
+  scopes.pop_back();
+  // The next trip needs them again.
+  for (auto &[slot, ends] : captured)
+    ends.clear();
+  closeScope(captured);
 }
 
 void PlanBuilder::finish() {
@@ -260,8 +278,11 @@ void PlanBuilder::finish() {
 
   std::vector<std::vector<int32_t>> dying(plan.steps.size() + 1);
   for (auto [slot, info] : llvm::enumerate(slots))
-    if (!info.isKept)
+    if (!info.isKept) {
       dying[info.end].push_back(static_cast<int32_t>(slot));
+      for (int32_t end : info.endsInBranches)
+        dying[end].push_back(static_cast<int32_t>(slot));
+    }
 
   std::vector<runtime::PlanStep> steps;
   std::vector<int32_t> newIndex;

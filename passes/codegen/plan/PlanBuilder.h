@@ -61,7 +61,10 @@ public:
   void launch(runtime::Launch launch);
   void check(const Size &condition, int32_t message);
 
-  void when(const Size &condition, llvm::function_ref<void()> body);
+  /// A slot that is not used afterwards is freed within each branch, which can
+  /// therefore update it in place.
+  void when(const Size &condition, llvm::function_ref<void()> body,
+            llvm::function_ref<void()> otherwise = nullptr);
   /// Runs `body` only the first time that any call gets here.
   void once(llvm::function_ref<void()> body);
   /// Runs `body` for as long as `condition` gives true. What `condition`
@@ -74,27 +77,32 @@ public:
   void finish();
 
 private:
+  using Steps = llvm::SmallVector<int32_t, 2>;
+  /// Slots, each with the steps before which some path is done with it.
+  using LastUses = std::map<int32_t, Steps>;
   struct SlotInfo {
     /// How many scopes were open when it was made.
     size_t depth;
     /// The step that fills it, and the step before which it can be freed.
     int32_t definition, end;
     bool isKept;
+    /// Earlier such steps, in the branches that lead to `end`.
+    Steps endsInBranches;
   };
   using Computation = std::tuple<Opcode, int32_t, int32_t, int32_t>;
   /// The body of a branch or loop.
   struct Scope {
     std::map<Computation, int32_t> computed;
-    /// Slots from just outside, which live until it ends.
-    std::vector<int32_t> captured;
+    /// Those from outside.
+    LastUses captured;
   };
 
   int32_t emit(runtime::PlanStep step);
   int32_t emitComputation(Opcode opcode, int32_t b, int32_t c, int32_t d);
   int32_t nextStep() const { return static_cast<int32_t>(plan.steps.size()); }
   /// Records that the next step uses `slot`.
-  void use(int32_t slot);
-  void closeScope();
+  void use(int32_t slot, Steps endsInBranches = {});
+  void closeScope(const LastUses &captured);
 
   runtime::Plan &plan;
   std::unordered_map<int64_t, int32_t> constantRegisters;

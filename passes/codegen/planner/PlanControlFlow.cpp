@@ -108,18 +108,19 @@ void Planner::planRegions(Operation *op, function_ref<void()> body) {
 void Planner::plan(scf::IfOp op) {
   Size condition = sizeOf(op.getCondition());
   Carried results(*this, op.getResultTypes());
-  for (Region &region : op->getRegions()) {
-    if (region.empty())
-      continue;
-    planRegions(op, [&] {
-      builder.when(
-          builder.compute(Opcode::Xor, condition, region.getRegionNumber()),
-          [&] {
-            planBlock(region.front());
-            results.send(region.front().getTerminator()->getOperands());
-          });
-    });
-  }
+  auto planBranch = [&](Region &region) {
+    if (!region.empty())
+      planRegions(op, [&] {
+        planBlock(region.front());
+        results.send(region.front().getTerminator()->getOperands());
+      });
+  };
+  // What the branches capture is computed once, before either.
+  planRegions(op, [&] {
+    builder.when(
+        condition, [&] { planBranch(op.getThenRegion()); },
+        [&] { planBranch(op.getElseRegion()); });
+  });
   results.receive(op.getResults());
 }
 
