@@ -2,7 +2,6 @@
 
 #include "lib/model/Download.h"
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
 #include "dialect/Constants.h"
 #include "lib/model/Containers.h"
@@ -198,13 +197,16 @@ readZip(const fs::path &zip, llvm::SourceMgr &sources, raw_ostream &messages,
         MLIRContext *context,
         function_ref<FailureOr<Specification>(const fs::path &)> read) {
   Location loc = fileLoc(context, zip);
+  // It is never committed, and the next one removes what a kill left of it.
   std::error_code ignored;
-  std::string folder =
-      fs::absolute(temporaryFolder() / "mil-zip-XXXXXX", ignored);
-  if (!mkdtemp(folder.data()))
-    return reportAt(loc,
-                    systemError("unpack it into", temporaryFolder().native()));
-  absl::Cleanup remover = [&] { fs::remove_all(folder, ignored); };
+  std::unique_ptr<Staging> scratch = Staging::create(
+      fs::absolute(temporaryFolder() / "mil-zip", ignored), context);
+  if (!scratch)
+    return failure();
+  FailureOr<fs::path> inside = scratch->prepare("zip/.");
+  if (failed(inside))
+    return failure();
+  std::string folder = inside->parent_path();
   absl::StatusOr<fs::path> path = unpackModel(zip, folder);
   if (!path.ok())
     return reportAt(loc, path.status());

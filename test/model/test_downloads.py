@@ -64,7 +64,7 @@ def test_a_zip_saves_as_its_model_does(tmp_path):
         tool("mil-translate", source, "-o", tmp_path / f"{name}.mlpackage")
     assert files_of(tmp_path / "a.mlpackage") == files_of(tmp_path / "b.mlpackage")
     places = tool("mil-opt", archive, "--mlir-print-debuginfo").stdout
-    assert f'"{archive}/m.mlmodelc/model.mil"' in places and "mil-zip" not in places
+    assert f'"{archive}/m.mlmodelc/model.mil"' in places and str(tmp_path / "tmp") not in places
     refusal = tool("mil-run", archive, "--random-inputs", f"--outputs={archive}", status=1)
     assert "part of the model" in refusal.stderr
 
