@@ -3,6 +3,7 @@
 #include "lib/compression/Compression.h"
 
 #include "lib/compression/KMeans.h"
+#include "lib/support/Interrupt.h"
 
 #include <algorithm>
 #include <cmath>
@@ -208,7 +209,7 @@ Palettized palettize(const Tensor &rows, int bits) {
   bool usesTable = rows.dtype() == DType::Fp16 && length >= 2048;
   RowReader reader(rows);
   ErrorSum error;
-  for (int64_t r = 0; r < count; ++r) {
+  for (int64_t r = 0; r < count && !isInterrupted(); ++r) {
     std::vector<HistogramBin> bins = usesTable ? countHalves(reader.codes(r))
                                                : countFloats(reader.floats(r));
     Palette palette(bins, size, rows.dtype());
@@ -246,7 +247,7 @@ Quantized quantize(const Tensor &rows, int bits, bool symmetric) {
                    Tensor(rows.dtype(), {count}), Tensor(DType::Int8, {count})};
   RowReader reader(rows);
   ErrorSum error;
-  for (int64_t r = 0; r < count; ++r) {
+  for (int64_t r = 0; r < count && !isInterrupted(); ++r) {
     Row row = reader.floats(r);
     auto [grid, squaredError] = chooseGrid(row, rows.dtype(), bits, symmetric);
     result.scales.setFloat(r, grid.scale);

@@ -1,6 +1,7 @@
 //===- Compression.h - Palettes and integer scales for weights ------------===//
 //
-// Both methods take a finite fp16 or fp32 matrix, and treat each row apart.
+// Both methods take a finite fp16 or fp32 matrix, and treat each row apart. If
+// the caller `isInterrupted`, the later rows are left as zeros.
 //
 //===----------------------------------------------------------------------===//
 

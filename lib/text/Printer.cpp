@@ -4,6 +4,7 @@
 #include "dialect/Types.h"
 #include "lib/interchange/Exporter.h"
 #include "lib/interchange/Expressible.h"
+#include "lib/support/Interrupt.h"
 #include "lib/text/Lexer.h"
 #include "lib/text/Text.h"
 
@@ -80,6 +81,8 @@ FailureOr<std::string> Printer::print(ModuleOp module) {
   for (const ExportedFunction &function : program.functions)
     printFunction(function);
   os << "}";
+  if (isInterrupted())
+    return emitError(module.getLoc(), interruptedMessage);
   if (hasFailed)
     return failure();
   return std::move(text);
@@ -270,6 +273,8 @@ void Printer::printNested(ArrayRef<int64_t> shape,
                           function_ref<void()> printElement) {
   if (shape.empty())
     return printElement();
+  if (isInterrupted())
+    return;
   printList("[", llvm::seq(shape.front()), "]",
             [&](int64_t) { printNested(shape.drop_front(), printElement); });
 }
