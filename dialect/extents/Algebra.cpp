@@ -20,6 +20,7 @@ static constexpr StringLiteral exactQuotientName = "div";
 static constexpr StringLiteral minimumName = "min";
 static constexpr StringLiteral maximumName = "max";
 static constexpr StringLiteral broadcastName = "broadcast";
+static constexpr StringLiteral narrowName = "narrow";
 
 /// A function that is deeper or wider keeps only its range.
 static constexpr int deepestFunction = 24;
@@ -194,6 +195,9 @@ bool ExtentAlgebra::isAtMost(AffineExpr a, AffineExpr b) {
   Exprs smaller = operandsOf(simplify(a), minimumName);
   Exprs larger = operandsOf(simplify(b), maximumName);
   smaller.push_back(a);
+  if (Exprs wide = operandsOf(simplify(a), narrowName);
+      wide.size() > 1 && rangeOf(wide[0]).lower >= 0)
+    smaller.push_back(wide[0]);
   larger.push_back(b);
   for (AffineExpr low : smaller)
     for (AffineExpr high : larger)
@@ -330,6 +334,13 @@ AffineExpr ExtentAlgebra::broadcast(AffineExpr a, AffineExpr b) {
     if (!llvm::is_contained(all, operand))
       all.push_back(operand);
   return apply(broadcastName, all, x.hull(y));
+}
+
+AffineExpr ExtentAlgebra::narrow(AffineExpr expr, Interval range) {
+  if (fits(expr, range))
+    return simplify(expr);
+  return apply(narrowName, {expr, constant(range.lower), constant(range.upper)},
+               range);
 }
 
 //===----------------------------------------------------------------------===//

@@ -67,6 +67,9 @@ public:
   /// cannot enlarge `a` if this is `a`.
   mlir::AffineExpr broadcast(mlir::AffineExpr a, mlir::AffineExpr b);
 
+  /// What an integer type of this range makes of `expr`, by wrapping it.
+  mlir::AffineExpr narrow(mlir::AffineExpr expr, Interval range);
+
   /// A symbol that equals no other.
   mlir::AffineExpr unknown(Interval range, std::string name = {});
   /// A function of which only the range is known, and that equal arguments give

@@ -250,7 +250,7 @@ AffineExpr ElementRules::store(AffineExpr exact) {
   // Integers wrap. What a float does depends on the engine's precision.
   if (!isInteger(type) || isa<FloatType>(elementTypeOf(op->getOperand(0))))
     return nullptr;
-  return analysis.apply(nameOf(type), exact, range);
+  return analysis.narrow(exact, range);
 }
 
 } // namespace

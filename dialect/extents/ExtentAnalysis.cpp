@@ -84,11 +84,15 @@ void ExtentAnalysis::readInputs(func::FuncOp function, int64_t leastExtent) {
   }
 }
 
+bool ExtentAnalysis::followsExtents(Operation *op) const {
+  return readsLeft ? isa<TransposeOp>(op) : isa<MILOp>(op);
+}
+
 bool ExtentAnalysis::isPending(Value value) const {
   Operation *op = value.getDefiningOp();
   return op && !isa<ConstOp>(op) && !known.contains(value) &&
          (isShort(value.getType()) ||
-          (!readsLeft && isFlexible(value.getType())));
+          (followsExtents(op) && isFlexible(value.getType())));
 }
 
 void ExtentAnalysis::read(Operation *root) {
@@ -114,7 +118,7 @@ void ExtentAnalysis::readOne(Operation *op) {
   // An engine may leave out an op that nothing uses.
   bool learns = teacher && op->getBlock() == teacher && !op->use_empty();
   SmallVector<Exprs, 1> shapes;
-  if (!readsLeft && isa<MILOp>(op))
+  if (followsExtents(op))
     shapes = inferExtents(*this, op, learns);
   shapes.resize(op->getNumResults());
   for (auto [result, extents] : llvm::zip(op->getResults(), shapes)) {

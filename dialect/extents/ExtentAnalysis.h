@@ -49,8 +49,8 @@ class ExtentAnalysis : public ExtentAlgebra,
 public:
   explicit ExtentAnalysis(mlir::func::FuncOp function,
                           ExtentOptions options = {});
-  /// For a question about one op, in constant time. It takes extents from types
-  /// alone, and follows a bounded number of ops on short vectors.
+  /// For a question about one op, in constant time. It follows a bounded
+  /// number of transposes and of ops on short vectors, and knows no ranges.
   explicit ExtentAnalysis(mlir::MLIRContext *context);
 
   /// These take a tensor, or a state that holds one.
@@ -86,6 +86,7 @@ private:
   };
 
   void readInputs(mlir::func::FuncOp function, int64_t leastExtent);
+  bool followsExtents(mlir::Operation *op) const;
   /// Whether `value` is yet to be read, and needs its op's operands for that.
   bool isPending(mlir::Value value) const;
   const Facts &factsOf(mlir::Value value);

@@ -268,7 +268,9 @@ Exprs ShapeRules::flatten() {
 Exprs ShapeRules::transpose() {
   Exprs input = extents(), shape;
   for (int64_t axis : matchInts(argumentOf(op, "perm")).value_or(Extents()))
-    shape.push_back(input[positiveAxis(axis, input.size())]);
+    // Type inference may get here before the verifier does.
+    if (size_t index = positiveAxis(axis, input.size()); index < input.size())
+      shape.push_back(input[index]);
   return shape;
 }
 

@@ -79,6 +79,33 @@ LogicalResult mergeWeights(ModuleOp program) {
   return success();
 }
 
+/// Only these states are certain to differ from each other.
+bool isFunctionInput(Value state) {
+  return isa<BlockArgument>(state) &&
+         isa<func::FuncOp>(state.getParentBlock()->getParentOp());
+}
+
+/// Upstream's CSE takes a write of one state to change them all. The first read
+/// after a write stays, since Core ML expects it in place of the written value.
+void mergeStateReads(Block *block, RewriterBase &rewriter) {
+  DenseMap<Value, Value> current;
+  for (Operation &op : llvm::make_early_inc_range(*block)) {
+    if (auto read = dyn_cast<ReadStateOp>(op);
+        read && isFunctionInput(read.getInput())) {
+      Value &earlier = current[read.getInput()];
+      if (earlier && earlier.getType() == read.getType())
+        rewriter.replaceOp(read, earlier);
+      else
+        earlier = read;
+    } else if (auto write = dyn_cast<WriteStateOp>(op);
+               write && isFunctionInput(write.getInput())) {
+      current.erase(write.getInput());
+    } else if (!current.empty() && !isMemoryEffectFree(&op)) {
+      current.clear();
+    }
+  }
+}
+
 struct MergeDuplicatesPass
     : impl::MergeDuplicatesPassBase<MergeDuplicatesPass> {
   void runOnOperation() override {
@@ -93,6 +120,7 @@ LogicalResult mergeDuplicates(ModuleOp program) {
   if (failed(mergeWeights(program)))
     return failure();
   IRRewriter rewriter(program.getContext());
+  program.walk([&](Block *block) { mergeStateReads(block, rewriter); });
   DominanceInfo dominance(program);
   eliminateCommonSubExpressions(rewriter, dominance, program);
   return success();

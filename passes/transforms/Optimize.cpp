@@ -6,6 +6,7 @@
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/Steps.h"
 #include "passes/transforms/attention/Attention.h"
+#include "passes/transforms/extents/FoldExtents.h"
 #include "passes/transforms/transposes/FoldTransposes.h"
 
 using namespace mlir;
@@ -38,6 +39,10 @@ using Plan = std::optional<Accounting>;
 
 /// Every step but the one for transposes.
 LogicalResult simplify(ModuleOp program, Plan plan) {
+  if (failed(forEachFunction(program, [](func::FuncOp function) {
+        return foldExtents(function);
+      })))
+    return failure();
   // Attention goes first: it takes in scales that would otherwise be folded.
   if (plan && failed(forEachFunction(program, [&](func::FuncOp function) {
         return mergeAttention(function, {.accounting = plan});

@@ -6,7 +6,8 @@ def OptimizePass : Pass<"mil-optimize", "::mlir::ModuleOp"> {
   let summary = "Rewrite a model to the fewest ops";
   let description = [{
     Repeats these passes until none changes anything, so a second run has no
-    effect: `mil-merge-attention`, `mil-fold-constants`, `mil-remove-dead-ops`,
+    effect: `mil-fold-extents`,
+    `mil-merge-attention`, `mil-fold-constants`, `mil-remove-dead-ops`,
     `mil-remove-no-ops`, `mil-fold-casts`, `mil-merge-reshapes`,
     `mil-merge-slices`, `mil-fuse-activations`, `mil-fuse-layer-norm`,
     `mil-merge-duplicates`, `mil-shorten-rotary`, `mil-fold-into-products` and

@@ -105,7 +105,7 @@ TEST_F(ExtentAnalysisTest, FollowsCastsOnlyWhileTheyAreExact) {
   EXPECT_EQ(elements("y"), "?0");
   EXPECT_EQ(elements("narrow"), "x[0]");
   analyze("tensor<fp32, [?]> x", {{"x", ranged({{1, 32768}})}}, roundTrips);
-  EXPECT_EQ(elements("narrow"), "int16(x[0])");
+  EXPECT_EQ(elements("narrow"), "narrow(x[0], -32768, 32767)");
 }
 
 constexpr StringLiteral twoVectors = "tensor<fp32, [?]> a, tensor<fp32, [?]> b";

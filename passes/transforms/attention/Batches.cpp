@@ -9,45 +9,11 @@ using namespace mlir;
 
 namespace mil {
 
-Batches::Batches(func::FuncOp function) {
-  for (BlockArgument input : function.getArguments())
-    if (auto type = dyn_cast<RankedTensorType>(input.getType());
-        type && !type.hasStaticShape())
-      inputs.try_emplace(input, uint64_t{1} << inputs.size() % 64);
-  if (inputs.empty())
-    return;
-  function.walk([&](Operation *op, const WalkStage &stage) {
-    uint64_t bits = 0;
-    for (Value operand : op->getOperands())
-      bits |= inputs.lookup(operand);
-    if (!stage.isAfterAllRegions()) {
-      for (Value argument : op->getRegion(stage.getNextRegion()).getArguments())
-        inputs.try_emplace(argument, bits);
-      return;
-    }
-    for (Region &region : op->getRegions())
-      for (Block &block : region)
-        for (Value yielded : block.getTerminator()->getOperands())
-          bits |= inputs.lookup(yielded);
-    for (Value result : op->getResults())
-      inputs[result] = bits;
-  });
-}
-
-bool Batches::followsFrom(const View &view, uint64_t expected) const {
-  if (!view.parts)
-    return inputs.lookup(view.source) == expected;
-  return llvm::all_of(view.parts->views, [&](const View &part) {
-    return followsFrom(part, expected);
-  });
-}
-
-bool Batches::mayDiffer(ArrayRef<View *> views) const {
-  const View *first = views.front();
-  while (first->parts)
-    first = &first->parts->views.front();
-  return !llvm::all_of(views, [&](const View *view) {
-    return followsFrom(*view, inputs.lookup(first->source));
+static bool mayDiffer(ExtentAnalysis &extents, ArrayRef<View *> views,
+                      int64_t axis) {
+  AffineExpr first = views.front()->symbolicExtent(extents, axis);
+  return !first || llvm::any_of(views, [&](const View *view) {
+    return view->symbolicExtent(extents, axis) != first;
   });
 }
 
@@ -82,7 +48,8 @@ static LogicalResult broadcast(Builder &builder, ArrayRef<View *> views,
   return success();
 }
 
-LogicalResult Batches::equalize(Builder &builder, Attention &attention) const {
+LogicalResult equalizeBatches(Builder &builder, ExtentAnalysis &extents,
+                              Attention &attention) {
   // The fused op requires equal extents already.
   if (attention.layout == AttentionLayout::Fused && attention.tiling.count == 1)
     return success();
@@ -93,7 +60,7 @@ LogicalResult Batches::equalize(Builder &builder, Attention &attention) const {
     for (View *view : {&attention.query, &attention.key, &attention.value})
       if (!view->isBroadcast(axis) && !isKnown(view->extent(axis)))
         meeting.push_back(view);
-    if (meeting.size() > 1 && mayDiffer(meeting))
+    if (meeting.size() > 1 && mayDiffer(extents, meeting, axis))
       doubtful.emplace_back(axis, meeting);
   }
   return success(llvm::all_of(doubtful, [&](const auto &entry) {

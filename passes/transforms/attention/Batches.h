@@ -9,25 +9,15 @@
 #define MIL_PASSES_TRANSFORMS_ATTENTION_BATCHES_H
 
 #include "dialect/Builder.h"
+#include "dialect/extents/ExtentAnalysis.h"
 #include "passes/transforms/attention/Description.h"
 
 namespace mil {
 
-class Batches {
-public:
-  explicit Batches(mlir::func::FuncOp function);
-
-  /// Broadcasts the queries, keys and values against each other along flexible
-  /// axes. Extents that follow from the same inputs are taken to be equal.
-  mlir::LogicalResult equalize(Builder &builder, Attention &attention) const;
-
-private:
-  bool followsFrom(const View &view, uint64_t expected) const;
-  bool mayDiffer(llvm::ArrayRef<View *> views) const;
-
-  /// A bit for each flexible input that a value follows from.
-  llvm::DenseMap<mlir::Value, uint64_t> inputs;
-};
+/// Broadcasts the queries, keys and values against each other along the
+/// flexible axes whose extents are not certain to be equal.
+mlir::LogicalResult equalizeBatches(Builder &builder, ExtentAnalysis &extents,
+                                    Attention &attention);
 
 } // namespace mil
 

@@ -53,8 +53,8 @@ private:
 
 class Matcher {
 public:
-  Matcher(func::FuncOp function, bool mayCopyKeys)
-      : roles(function), mayCopyKeys(mayCopyKeys) {}
+  Matcher(func::FuncOp function, ExtentAnalysis &extents, bool mayCopyKeys)
+      : roles(function), extents(extents), mayCopyKeys(mayCopyKeys) {}
 
   std::optional<Attention> match(Operation *op) const;
 
@@ -66,6 +66,7 @@ private:
   std::optional<Attention> matchTerms(ArrayRef<Term> terms) const;
 
   Roles roles;
+  ExtentAnalysis &extents;
   bool mayCopyKeys;
   mutable DenseMap<Operation *, int> visits;
 };
@@ -207,7 +208,7 @@ static bool sameElements(const View &a, const View &b) {
 
 std::optional<std::vector<Term>>
 Matcher::expandSum(Value result, std::vector<Operation *> &ops) const {
-  std::vector<Term> terms, pending{{View::of(result), {}}};
+  std::vector<Term> terms, pending{{View::of(result).with(&extents), {}}};
   Walk walk(visits);
   while (!pending.empty()) {
     Term term = std::move(pending.back());
@@ -404,12 +405,12 @@ std::optional<Attention> Matcher::match(Operation *op) const {
 
 bool rewriteAttentions(func::FuncOp function, bool mayCopyKeys,
                        AttentionRewrite rewrite) {
-  Matcher matcher(function, mayCopyKeys);
-  Batches batches(function);
+  ExtentAnalysis extents(function, {.ignoresEmptyInputs = true});
+  Matcher matcher(function, extents, mayCopyKeys);
   std::vector<Operation *> ops;
   function.getBody().walk([&](Operation *op) { ops.push_back(op); });
 
-  IRRewriter rewriter(function.getContext());
+  IRRewriter rewriter(function.getContext(), &extents);
   DenseSet<Operation *> orphans, settled;
   auto orphanOperands = [&](Operation *op) {
     for (Value operand : op->getOperands())
@@ -430,7 +431,7 @@ bool rewriteAttentions(func::FuncOp function, bool mayCopyKeys,
     Operation *before = op->getPrevNode();
     rewriter.setInsertionPoint(op);
     Builder builder(rewriter, op->getLoc());
-    Verdict verdict = succeeded(batches.equalize(builder, *attention))
+    Verdict verdict = succeeded(equalizeBatches(builder, extents, *attention))
                           ? rewrite(builder, *attention)
                           : Verdict{.offerPieces = true};
     if (verdict.replacement) {

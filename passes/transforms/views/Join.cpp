@@ -120,8 +120,21 @@ static std::optional<View> joinAtCommonSource(ArrayRef<View> views,
   return std::nullopt;
 }
 
+/// The dynamic extents of different values need not be equal.
+static bool haveEqualExtent(ArrayRef<View> views, int64_t axis) {
+  if (isKnown(views[0].extent(axis)))
+    return true;
+  ExtentAnalysis *extents = views[0].extents;
+  AffineExpr first =
+      extents ? views[0].symbolicExtent(*extents, axis) : nullptr;
+  return first && llvm::all_of(views, [&](const View &view) {
+           return view.symbolicExtent(*extents, axis) == first;
+         });
+}
+
 static std::optional<View> concatenate(ArrayRef<View> given, int64_t axis) {
   View result;
+  result.extents = given[0].extents;
   std::vector<View> views;
   llvm::append_range(views, llvm::map_range(given, pastScaling));
   if (llvm::all_of(views, [&](auto &v) { return v.scale == views[0].scale; }))
@@ -143,14 +156,14 @@ static std::optional<View> concatenate(ArrayRef<View> given, int64_t axis) {
                })) {
       result.axes.push_back({Digit::repeat(extent)});
       continue;
+    } else if (!haveEqualExtent(views, other)) {
+      return std::nullopt;
     }
     result.axes.push_back({Digit{std::ssize(stored), extent, 1}});
     parts->shape.push_back(extent);
     stored.push_back({other});
   }
-  // The dynamic extents of different values need not be equal.
-  if (std::ssize(stored) > largestRank ||
-      llvm::is_contained(parts->shape, dynamicExtent))
+  if (std::ssize(stored) > largestRank)
     return std::nullopt;
   for (const View &view : views) {
     parts->views.push_back(view.grouped(stored));

@@ -3,7 +3,7 @@
 #include "passes/transforms/views/Trace.h"
 
 #include "dialect/Types.h"
-#include "passes/transforms/views/DynamicAxes.h"
+#include "dialect/extents/ExtentAnalysis.h"
 
 #include <cmath>
 
@@ -51,10 +51,44 @@ static Extents staticRuns(ArrayRef<int64_t> shape) {
   return runs;
 }
 
+static Extents dynamicAxesOf(Value value) {
+  return llvm::filter_to_vector(llvm::seq(rankOf(value)), [&](int64_t axis) {
+    return !isKnown(shapeOf(value)[axis]);
+  });
+}
+
+/// Whether each dynamic axis keeps its extent. Types alone cannot tell: `[?, ?,
+/// 8]` to `[?, ?, 2, 4]` may trade elements between the first two axes.
+static bool keepsDynamicAxes(Operation *reshape, ExtentAnalysis *given) {
+  Value x = reshape->getOperand(0), y = reshape->getResult(0);
+  Extents from = dynamicAxesOf(x), to = dynamicAxesOf(y);
+  if (from.size() <= 1 || isa<ExpandDimsOp, SqueezeOp>(reshape))
+    return true;
+  ExtentAnalysis nearby(reshape->getContext());
+  ExtentAnalysis &extents = given ? *given : nearby;
+  auto op = dyn_cast<ReshapeOp>(reshape);
+  std::optional<Exprs> asked = extents.elementsOf(op ? op.getShape() : nullptr);
+  // The number of elements stays, so no extent shrinks unless another grows.
+  if (asked && llvm::all_of(llvm::zip(from, to), [&](auto axes) {
+        auto [before, after] = axes;
+        return !extents.rangeOf((*asked)[after]).contains(-1) &&
+               extents.isAtMost((*asked)[after], extents.extentOf(x, before));
+      }))
+    return true;
+  // For the same reason, the others settle the last one.
+  return llvm::count_if(llvm::zip(from, to), [&](auto axes) {
+           auto [before, after] = axes;
+           AffineExpr extent = extents.extentOf(x, before);
+           return extent != extents.extentOf(y, after) &&
+                  !(asked && extent == (*asked)[after]);
+         }) <= 1;
+}
+
 static std::optional<View> throughReshape(const View &view, Operation *op) {
   Value x = op->getOperand(0);
   Extents runs = staticRuns(shapeOf(x));
-  if (runs != staticRuns(view.sourceShape()) || !keepsDynamicAxes(op))
+  if (runs != staticRuns(view.sourceShape()) ||
+      !keepsDynamicAxes(op, view.extents))
     return std::nullopt;
   std::optional<View> result =
       view.reshapedSource(view.sourceShape(), shapeOf(x));

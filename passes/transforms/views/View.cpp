@@ -3,6 +3,7 @@
 #include "passes/transforms/views/View.h"
 
 #include "dialect/Types.h"
+#include "dialect/extents/ExtentAnalysis.h"
 
 using namespace mlir;
 
@@ -17,11 +18,32 @@ View View::of(Value value) {
   return view;
 }
 
+View View::with(ExtentAnalysis *analysis) const {
+  View result = *this;
+  result.extents = analysis;
+  return result;
+}
+
 int64_t View::extent(int64_t axis) const {
   int64_t product = 1;
   for (const Digit &digit : axes[axis])
     product = multiplyExtents(product, digit.size);
   return product;
+}
+
+AffineExpr View::symbolicExtent(ExtentAnalysis &analysis, int64_t axis) const {
+  Exprs factors;
+  for (const Digit &digit : axes[axis]) {
+    if (isKnown(digit.size))
+      factors.push_back(analysis.constant(digit.size));
+    else if (digit.isBroadcast())
+      return nullptr;
+    else if (source)
+      factors.push_back(analysis.extentOf(source, digit.axis));
+    else
+      factors.push_back(parts->views[0].symbolicExtent(analysis, digit.axis));
+  }
+  return analysis.product(factors);
 }
 
 Extents View::shape() const {

@@ -16,6 +16,8 @@
 
 namespace mil {
 
+class ExtentAnalysis;
+
 /// One digit of an index: `size` steps of `stride` along an axis of the source.
 /// A dynamic size stands for the whole of a dynamic axis.
 struct Digit {
@@ -47,12 +49,18 @@ struct View {
   llvm::SmallVector<Digits, 6> axes;
   /// A factor on every element.
   double scale = 1;
+  /// Tells which dynamic axes are equal. Without it, a view can be followed
+  /// through fewer reshapes, and joined with fewer others.
+  ExtentAnalysis *extents = nullptr;
 
   /// All of `value`.
   static View of(mlir::Value value);
+  View with(ExtentAnalysis *analysis) const;
 
   int64_t rank() const { return static_cast<int64_t>(axes.size()); }
   int64_t extent(int64_t axis) const;
+  /// Null where the view repeats its elements a dynamic number of times.
+  mlir::AffineExpr symbolicExtent(ExtentAnalysis &analysis, int64_t axis) const;
   Extents shape() const;
   llvm::ArrayRef<int64_t> sourceShape() const;
   mlir::Type elementType() const;
