@@ -58,13 +58,14 @@ Baseline::take(const FunctionSamples &samples) {
   return baseline;
 }
 
-FailureOr<std::vector<std::vector<double>>> Baseline::measureErrors() const {
+FailureOr<std::vector<std::vector<double>>>
+Baseline::measureErrors(func::FuncOp changed) const {
   auto progress =
       Host::of(samples.function->getContext()).progressOf("Checking in fp16");
   int64_t count = std::ssize(samples);
   progress(0, count);
   llvm::scope_exit finish([&] { progress(count, count); });
-  FailureOr<Runner> runInFp16 = makeRunner(samples.function, Precision::Fp16);
+  FailureOr<Runner> runInFp16 = makeRunner(changed, Precision::Fp16);
   if (failed(runInFp16))
     return failure();
   std::vector<std::vector<double>> errors(count);

@@ -21,9 +21,10 @@ public:
   /// If there is such a sample, the baseline is of no other use.
   std::optional<size_t> sampleWithNaN() const { return broken; }
 
-  /// Runs the function as it has since become, in fp16. Gives the relative L2
+  /// Runs what the function has since become, in fp16. Gives the relative L2
   /// error of each output and state, for each sample.
-  mlir::FailureOr<std::vector<std::vector<double>>> measureErrors() const;
+  mlir::FailureOr<std::vector<std::vector<double>>>
+  measureErrors(mlir::func::FuncOp changed) const;
 
 private:
   explicit Baseline(const FunctionSamples &samples)

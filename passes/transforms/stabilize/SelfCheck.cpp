@@ -13,6 +13,10 @@ namespace mil {
 /// How many samples one round of repairs looks into.
 constexpr size_t mostExamined = 3;
 
+static double largestOf(ArrayRef<double> errors) {
+  return errors.empty() ? 0 : *llvm::max_element(errors);
+}
+
 FailureOr<std::unique_ptr<SelfCheck>>
 SelfCheck::start(StringRef pass, ModuleOp program, ArrayRef<std::string> inputs,
                  double tolerance) {
@@ -58,13 +62,10 @@ LogicalResult SelfCheck::takeBaseline(Checked &function) const {
 LogicalResult SelfCheck::repair(Checked &function) const {
   const FunctionSamples &samples = *function.samples;
   auto measure = [&]() -> FailureOr<std::optional<Drift>> {
-    auto errors = function.baseline->measureErrors();
+    auto errors = function.baseline->measureErrors(samples.function);
     if (failed(errors))
       return failure();
-    auto errorOf = [&](size_t sample) {
-      ArrayRef<double> own = (*errors)[sample];
-      return own.empty() ? 0 : *llvm::max_element(own);
-    };
+    auto errorOf = [&](size_t sample) { return largestOf((*errors)[sample]); };
     SmallVector<size_t> worst = llvm::to_vector(llvm::seq(samples.size()));
     rankBy(worst, errorOf);
     function.error = errorOf(worst.front());
@@ -83,7 +84,13 @@ LogicalResult SelfCheck::repair(Checked &function) const {
         output.error = std::max(output.error, error);
     return drift;
   };
-  FailureOr<Changes> changes = stabilize(samples.function, measure);
+  auto tryOut = [&](func::FuncOp copy) -> FailureOr<double> {
+    auto errors = function.baseline->measureErrors(copy);
+    if (failed(errors))
+      return failure();
+    return largestOf(llvm::map_to_vector(*errors, largestOf));
+  };
+  FailureOr<Changes> changes = stabilize(samples.function, measure, tryOut);
   if (succeeded(changes))
     llvm::append_range(function.changes, *changes);
   return changes;

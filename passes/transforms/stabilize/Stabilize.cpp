@@ -4,6 +4,7 @@
 
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "mlir/IR/IRMapping.h"
 #include "passes/numerics/Attribution.h"
 #include "passes/numerics/Host.h"
 #include "passes/numerics/Runner.h"
@@ -47,8 +48,8 @@ private:
 
 class Stabilizer {
 public:
-  Stabilizer(func::FuncOp function, Measure measure)
-      : function(function), measure(measure) {}
+  Stabilizer(func::FuncOp function, Measure measure, TryOut tryOut)
+      : function(function), measure(measure), tryOut(tryOut) {}
 
   FailureOr<Changes> run();
 
@@ -57,11 +58,13 @@ private:
   FailureOr<Changes> repair(const Drift &drift);
   FailureOr<Changes> widenWorst(const Drift &drift);
 
+  FailureOr<ValueSet> fewestThatDo(const ValueSet &values, double target);
   LogicalResult checkOutputsFit(const Diagnosis &diagnosis);
   LogicalResult giveUp(const Drift &drift);
 
   func::FuncOp function;
   Measure measure;
+  TryOut tryOut;
   bool mayRescale = true;
   /// The function before a rescaling that the next run has yet to confirm.
   OwningOpRef<func::FuncOp> beforeRescaling;
@@ -172,6 +175,30 @@ static bool isOutOfReach(func::FuncOp function, const Drift &drift) {
   });
 }
 
+/// Where a few early ops make nearly all the error, the estimate asks for far
+/// too many. This tries the first sixteenth of them, and then a quarter.
+FailureOr<ValueSet> Stabilizer::fewestThatDo(const ValueSet &values,
+                                             double target) {
+  for (size_t count : {values.size() / 16, values.size() / 4}) {
+    if (!tryOut || count == 0)
+      continue;
+    ArrayRef<Value> first = values.getArrayRef().take_front(count);
+    IRMapping copies;
+    OwningOpRef<func::FuncOp> copy = function.clone(copies);
+    ValueSet chosen;
+    for (Value value : first)
+      chosen.insert(copies.lookup(value));
+    if (failed(keepInFp32(*copy, chosen)))
+      return failure();
+    FailureOr<double> error = tryOut(*copy);
+    if (failed(error))
+      return failure();
+    if (*error <= target)
+      return ValueSet(first.begin(), first.end());
+  }
+  return values;
+}
+
 FailureOr<Changes> Stabilizer::widenWorst(const Drift &drift) {
   if (isOutOfReach(function, drift))
     return Changes();
@@ -189,7 +216,10 @@ FailureOr<Changes> Stabilizer::widenWorst(const Drift &drift) {
       values.insert(next->value);
       excess -= next->share;
     }
-    FailureOr<Changes> changes = keepInFp32(function, values);
+    FailureOr<ValueSet> fewest = fewestThatDo(values, target);
+    if (failed(fewest))
+      return failure();
+    FailureOr<Changes> changes = keepInFp32(function, *fewest);
     if (failed(changes) || !changes->empty()) {
       fewestToWiden = std::min(fewestToWiden * 4, ranked.size());
       return changes;
@@ -287,8 +317,9 @@ FailureOr<Changes> Stabilizer::run() {
   return all;
 }
 
-FailureOr<Changes> stabilize(func::FuncOp function, Measure measure) {
-  return Stabilizer(function, measure).run();
+FailureOr<Changes> stabilize(func::FuncOp function, Measure measure,
+                             TryOut tryOut) {
+  return Stabilizer(function, measure, tryOut).run();
 }
 
 FailureOr<Drift> measureDrift(const FunctionSamples &samples,
