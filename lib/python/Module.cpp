@@ -260,17 +260,20 @@ void bindEngine(nb::module_ &module) {
 }
 
 void bindChecks(nb::module_ &module) {
-  module.def("drift",
-             [](const ModelPointer &model, const EngineOptions &options,
-                const Engine &ports, const std::vector<nb::dict> &arrays,
-                double tolerance) {
-               std::vector<Sample> samples;
-               for (const nb::dict &given : arrays)
-                 samples.push_back(check(makeSample(ports, toTensors(given))));
-               return spellReport(unlocked([&] {
-                 return reportDrift({model}, options, samples, tolerance);
-               }));
-             });
+  module.def("drift", [](const ModelPointer &model,
+                         const EngineOptions &options, const Engine &ports,
+                         const std::vector<nb::dict> &arrays, double tolerance,
+                         unsigned calls) {
+    std::vector<Sample> samples;
+    for (const nb::dict &given : arrays)
+      samples.push_back(check(makeSample(ports, toTensors(given))));
+    return spellReport(unlocked([&] {
+      return reportDrift({model}, options,
+                         {samples.size(),
+                          [&](size_t index) { return samples[index]; },
+                          tolerance, calls});
+    }));
+  });
   module.def("compare", [](const ModelPointer &baseline,
                            const ModelPointer &other,
                            const EngineOptions &options, const Engine &ports,

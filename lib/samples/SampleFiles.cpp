@@ -56,7 +56,7 @@ SampleFiles::list(absl::Span<const std::string> entries) {
 
 absl::Status SampleFiles::add(const fs::path &path, const std::string &input) {
   if (!isFolder(path)) {
-    files.push_back({path, input});
+    sources.emplace_back(File{path, input});
     return absl::OkStatus();
   }
   llvm::StringRef extension = input.empty() ? ".npz" : ".npy";
@@ -82,7 +82,7 @@ absl::Status SampleFiles::add(const fs::path &path, const std::string &input) {
                    path.native(), extension);
   llvm::sort(found);
   for (const fs::path &file : found)
-    files.push_back({file, input});
+    sources.emplace_back(File{file, input});
   return absl::OkStatus();
 }
 
@@ -93,9 +93,16 @@ absl::Status SampleFiles::share(const std::string &input,
 
 absl::StatusOr<RawSample> SampleFiles::read(size_t index) const {
   RawSample sample = shared;
-  if (!files.empty())
-    MIL_RETURN_IF_ERROR(
-        readInto(sample, files[index].path, files[index].input));
+  if (sources.empty())
+    return sample;
+  if (const auto *file = std::get_if<File>(&sources[index])) {
+    MIL_RETURN_IF_ERROR(readInto(sample, file->path, file->input));
+    return sample;
+  }
+  RawSample held = std::get<RawSample>(sources[index]);
+  sample.name = held.name;
+  sample.arrays.merge(held.arrays);
+  sample.pictures.merge(held.pictures);
   return sample;
 }
 

@@ -13,6 +13,7 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 
 #include <filesystem>
+#include <variant>
 
 namespace mil {
 
@@ -43,13 +44,15 @@ public:
   /// `input`, the files hold only that, and `.npy` stands for `.npz`.
   absl::Status add(const std::filesystem::path &path,
                    const std::string &input = {});
+  /// Adds a sample that is already in memory.
+  void add(RawSample sample) { sources.emplace_back(std::move(sample)); }
   /// Gives every sample this input, from an `.npy` file or a picture.
   absl::Status share(const std::string &input,
                      const std::filesystem::path &path);
 
   /// Shared inputs alone make one sample.
   size_t size() const {
-    return files.empty() ? !shared.name.empty() : files.size();
+    return sources.empty() ? !shared.name.empty() : sources.size();
   }
   /// With no files at all, sample 0 is empty.
   absl::StatusOr<RawSample> read(size_t index) const;
@@ -60,7 +63,7 @@ private:
     std::string input;
   };
 
-  std::vector<File> files;
+  std::vector<std::variant<File, RawSample>> sources;
   RawSample shared;
 };
 

@@ -161,7 +161,8 @@ FailureOr<LintReport> lintForNeuralEngine(ModuleOp program,
   auto rules = selectRules(program.getContext(), options.rules, options.skip);
   if (failed(chip) || failed(rules))
     return failure();
-  auto samples = mil::Samples::open(program, options.inputs);
+  auto samples =
+      mil::Samples::open(program, options.inputs, {}, options.samples);
   if (failed(samples))
     return failure();
   FailureOr<RangeMap> ranges = measureRanges(*samples);

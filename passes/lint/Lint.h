@@ -10,6 +10,7 @@
 #define MIL_PASSES_LINT_LINT_H
 
 #include "dialect/Ops.h"
+#include "lib/samples/SampleFiles.h"
 
 namespace mil {
 
@@ -24,6 +25,8 @@ struct LintOptions {
   /// A finding about speed is trivial below this share of its function's bytes
   /// or FLOPs.
   double minShare = 1e-3;
+  /// Further samples, which are in memory.
+  std::vector<RawSample> samples;
 };
 
 struct LintFinding {

@@ -19,7 +19,8 @@ class SampleReader {
 public:
   explicit SampleReader(MLIRContext *context) : context(context) {}
 
-  LogicalResult open(ModuleOp program, ArrayRef<std::string> entries);
+  LogicalResult open(ModuleOp program, ArrayRef<std::string> entries,
+                     ArrayRef<RawSample> inMemory);
   /// With the outputs of earlier stages among its arrays.
   FailureOr<RawSample> read(size_t index);
   absl::StatusOr<Arguments> bind(const RawSample &sample, ArrayRef<Port> ports);
@@ -46,13 +47,16 @@ private:
 };
 
 LogicalResult SampleReader::open(ModuleOp program,
-                                 ArrayRef<std::string> entries) {
+                                 ArrayRef<std::string> entries,
+                                 ArrayRef<RawSample> inMemory) {
   absl::StatusOr<SampleFiles> listed = SampleFiles::list(entries);
   if (!listed.ok())
     return report(listed.status());
   files = *std::move(listed);
+  for (const RawSample &sample : inMemory)
+    files.add(sample);
   const Specification *model = modelHolding(program);
-  if (!model || entries.empty())
+  if (!model || files.size() == 0)
     return success();
   for (ModuleOp earlier : model->programs()) {
     func::FuncOp function = defaultFunction(earlier);
@@ -112,10 +116,11 @@ FailureOr<Arguments> FunctionSamples::read(size_t index) const {
   return *std::move(arguments);
 }
 
-FailureOr<Samples>
-Samples::open(ModuleOp program, ArrayRef<std::string> entries, StringRef only) {
+FailureOr<Samples> Samples::open(ModuleOp program,
+                                 ArrayRef<std::string> entries, StringRef only,
+                                 ArrayRef<RawSample> inMemory) {
   auto reader = std::make_shared<SampleReader>(program.getContext());
-  if (failed(reader->open(program, entries)))
+  if (failed(reader->open(program, entries, inMemory)))
     return failure();
   Samples samples;
   // Why a function takes no sample at all.
@@ -124,7 +129,7 @@ Samples::open(ModuleOp program, ArrayRef<std::string> entries, StringRef only) {
     if (function.isExternal() || (!only.empty() && function.getName() != only))
       continue;
     absl::StatusOr<std::vector<Port>> ports =
-        entries.empty() ? std::vector<Port>() : portsOf(function);
+        reader->files.size() == 0 ? std::vector<Port>() : portsOf(function);
     obstacles.push_back(ports.status());
     FunctionSamples &own = samples.all.emplace_back();
     own.function = function;

@@ -43,12 +43,14 @@ private:
 
 class Samples {
 public:
-  /// See `SampleFiles::list` for the entries, of which there may be none. It is
+  /// See `SampleFiles::list` for the entries, of which there may be none; those
+  /// `inMemory` follow them. It is
   /// an error if a sample fits no function. With `only`, it must fit that one.
   /// A later stage of a pipeline gets what the earlier ones make of a sample.
   static mlir::FailureOr<Samples> open(mlir::ModuleOp program,
                                        llvm::ArrayRef<std::string> entries,
-                                       llvm::StringRef only = {});
+                                       llvm::StringRef only = {},
+                                       llvm::ArrayRef<RawSample> inMemory = {});
 
   bool empty() const {
     return llvm::all_of(all, std::mem_fn(&FunctionSamples::empty));

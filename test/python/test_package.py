@@ -270,6 +270,14 @@ def test_drift_and_compare(tmp_path):
     assert model.compare(model.optimize()).passed
 
 
+def test_drift_over_calls():
+    model, sample = mil_mlir.load(SUM), {"x": [1, 1], "total": [2040, 2040]}
+    assert model.drift(sample).passed
+    # From 2048, fp16 loses a step of 1.
+    state = next(output for output in model.drift(sample, calls=100).outputs if output.state)
+    assert state.relative_error == pytest.approx(1 - 2048 / 2140)
+
+
 def test_a_misspelt_state_in_a_sample_is_not_taken_for_zeros():
     model = mil_mlir.load(SUM)
     for check in model.drift, lambda sample: model.compare(model, sample):

@@ -103,7 +103,13 @@ class Limits:
 
 def limits() -> Limits: ...
 def drift(
-    model: Model, options: Options, ports: Engine, samples: Sequence[_Arrays], tolerance: float, /
+    model: Model,
+    options: Options,
+    ports: Engine,
+    samples: Sequence[_Arrays],
+    tolerance: float,
+    calls: int,
+    /,
 ) -> _Report: ...
 def compare(
     baseline: Model,

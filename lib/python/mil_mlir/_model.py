@@ -170,16 +170,21 @@ class Model:
         return reports.read(reports.Lint, *_merge(found))
 
     def drift(
-        self, samples: Inputs | Sequence[Inputs], *, tolerance: float = 2e-2
+        self, samples: Inputs | Sequence[Inputs], *, tolerance: float = 2e-2, calls: int = 1
     ) -> reports.Drift:
-        """Where fp16 departs from fp32. A sample may hold initial states too."""
+        """Where fp16 departs from fp32. A sample may hold initial states too.
+
+        Each sample is given `calls` times, and its state is carried from call to call.
+        """
         _check_tolerance(tolerance)
+        if calls < 1:
+            raise ValueError(f"calls is {calls}; expected at least 1")
         if not (arrays := self._samples(samples)):
             raise ValueError("there are no samples; expected at least one")
         for sample in arrays:
             self._interface.check_spelling(sample)
         data, text = _core.drift(
-            self._model, self._options, self._interface.ports, arrays, tolerance
+            self._model, self._options, self._interface.ports, arrays, tolerance, calls
         )
         return reports.read(reports.Drift, json.loads(data), text)
 

@@ -51,6 +51,11 @@ class Finding:
     detail: str | None
     certain: bool
     fix: str | None
+    weight: str | None = None
+    bytes: float = 0
+    flops: float = 0
+    share: float = 0
+    """For a rule about speed: the share of its function's bytes or FLOPs that is at stake."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ class Place:
     name: str
     op: str | None
     line: int | None
+    weight: str | None = field(default=None, kw_only=True)
+    """The name of the nearest weight, which tells the layer."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,8 @@ class OutputDrift:
     relative_error: float
     finite: bool
     range: Range
+    state: bool = False
+    first_bad_call: int | None = None
 
 
 @dataclass(frozen=True)
@@ -160,7 +169,7 @@ def read(kind: type[AnyReport], data: dict[str, Any], text: str = "") -> AnyRepo
 
 def _convert(kind: Any, value: Any) -> Any:
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(*(_convert(f.type, value.get(f.name)) for f in fields(kind)))
+        return kind(**{f.name: _convert(f.type, value.get(f.name)) for f in fields(kind)})
     if typing.get_origin(kind) is list:
         return [_convert(typing.get_args(kind)[0], item) for item in value or ()]
     # JSON has null for an error that is not finite.
