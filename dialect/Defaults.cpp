@@ -94,6 +94,12 @@ private:
         return integers(Shape(2 * axes, 0));
     } else if (schema.name == "layer_norm" && param.name == "axes") {
       return upTo(rankOf(bound("x")));
+    } else if (schema.name == "layer_norm" && param.name == "gamma") {
+      // coremltools cannot load a beta alone.
+      if (Value beta = bound("beta");
+          beta && tensorTypeOf(beta).hasStaticShape())
+        return cast<TypedAttr>(DenseElementsAttr::get(
+            tensorTypeOf(beta), FloatAttr::get(elementTypeOf(beta), 1)));
     } else if (schema.name == "linear" && param.name == "bias") {
       RankedTensorType weight = tensorTypeOf(bound("weight"));
       if (weight.getRank() == 2 && !weight.isDynamicDim(0))

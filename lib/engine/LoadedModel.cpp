@@ -104,6 +104,10 @@ static LogicalResult runPasses(Model &model, StringRef pipeline) {
                                    element, complaint));
   passes.addInstrumentation(std::make_unique<StopOnInterrupt>(context));
   HostScope host(context);
+  if (model.programs().empty())
+    emitWarning(
+        UnknownLoc::get(context),
+        "no stage of the pipeline is an ML program, so the passes did nothing");
   bool passed = llvm::all_of(model.programs(), [&](ModuleOp program) {
     return succeeded(passes.run(program));
   });

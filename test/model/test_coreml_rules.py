@@ -42,6 +42,7 @@ def terse_program(opset, dtype):
         p.op("linear", x, x=x, weight=random(4, 4)),
         p.op("matmul", x, x=x, y=x),
         p.op("layer_norm", x, x=x),
+        p.op("layer_norm", x, x=x, axes=[-1], beta=random(4)),
         p.op("batch_norm", x, x=x, mean=random(2), variance=random(2)),
         p.op("local_response_norm", x, x=x, size=1),
         p.op("rsqrt", x, x=x),

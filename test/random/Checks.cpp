@@ -7,17 +7,18 @@
 #include "dialect/Types.h"
 #include "lib/jit/Jit.h"
 #include "lib/package/ProgramProto.h"
-#include "lib/package/rules/Rules.h"
 #include "lib/text/Text.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "test/random/Dice.h"
+#include "test/random/Ledger.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
 #include <cmath>
 #include <deque>
+#include <set>
 
 using namespace mlir;
 
@@ -28,16 +29,6 @@ using Results = FailureOr<std::vector<Tensor>>;
 
 constexpr double fp16Tolerance = 1e-2;
 constexpr int64_t smallestCompressed = 8;
-
-/// Rewrites round fp16 constants anew.
-double toleranceFor(const Program &program) {
-  auto isHalf = [](Type type) { return toDType(type) == DType::Fp16; };
-  WalkResult halves = program.function().walk([&](Operation *op) {
-    return llvm::any_of(op->getOperandTypes(), isHalf) ? WalkResult::interrupt()
-                                                       : WalkResult::advance();
-  });
-  return halves.wasInterrupted() ? fp16Tolerance : 1e-4;
-}
 
 std::string firstDifference(StringRef found, StringRef expected) {
   for (auto [a, b] : llvm::zip(llvm::to_vector(llvm::split(found, '\n')),
@@ -65,9 +56,11 @@ std::string withShapes(std::string passes, const Program &program) {
              : passes.insert(place + pass.size(), "{" + shapes + "}");
 }
 
-/// Gives what went wrong, if anything. Verifies only a program that changed.
-std::string applyPasses(const std::string &passes, Program &program,
-                        const Outcome &expected, bool &changed) {
+/// Changes `program`, a copy of `source`, and gives what went wrong, if
+/// anything. Verifies it after each pass that changed it.
+std::string applyPasses(const std::string &passes, const Program &source,
+                        Program &program, const Outcome &expected,
+                        bool &changed) {
   std::deque<PassManager> managers;
   // Unlike the pipeline parser, this nests function passes, as flags do.
   std::string pipeline = withShapes(passes, program);
@@ -84,6 +77,9 @@ std::string applyPasses(const std::string &passes, Program &program,
       return fmt::format("there is no pass '{}'", pass);
   }
   bool refuses = false;
+  bool lowers =
+      passes == "convert-mil-to-linalg" || passes == "mil-lower-to-llvm";
+  std::string fault;
   Outcome outcome = observe(program, [&]() -> Results {
     for (PassManager &manager : managers) {
       OperationFingerPrint before(*program.module);
@@ -94,11 +90,16 @@ std::string applyPasses(const std::string &passes, Program &program,
       changed = true;
       if (failed(verify(*program.module)))
         return failure();
+      // A save refuses what a pass adds, which is answer enough for a mutant.
+      if (fault.empty() && !expected.mayBeRefused && !lowers)
+        fault = checkRules(*source.module,
+                           rulesOf(findCoreMLFaults(*source.module)),
+                           *program.module);
     }
     return std::vector<Tensor>();
   });
   if (succeeded(outcome.results))
-    return {};
+    return fault;
   changed = false;
   // The verifier refuses for a pass that meets an extent past int32, or that
   // shows up a fault in a block that did not run.
@@ -114,7 +115,7 @@ std::string checkPasses(const std::string &passes, const Program &program,
                         const Outcome &expected, double tolerance) {
   Program copy = program.clone();
   bool changed = false;
-  if (std::string fault = applyPasses(passes, copy, expected, changed);
+  if (std::string fault = applyPasses(passes, program, copy, expected, changed);
       !fault.empty() || !changed)
     return fault;
   std::string fault = compare(runReference(copy), expected, tolerance);
@@ -134,7 +135,7 @@ Check validityCheck(const std::string &passes) {
   return {passes, [passes](const Program &program, const Outcome &expected) {
             Program copy = program.clone();
             bool changed = false;
-            return applyPasses(passes, copy, expected, changed);
+            return applyPasses(passes, program, copy, expected, changed);
           }};
 }
 
@@ -214,6 +215,7 @@ std::string checkContainer(const Program &program, const Outcome &expected,
   Program repaired = program.clone();
   repairFaults(*repaired.module, {});
   Outcome exact = runReference(repaired);
+  exact.mayBeRefused = expected.mayBeRefused;
   if (fault.empty())
     fault = compare(exact, expected, toleranceFor(program));
   return fault.empty() ? compare(runReference(read), exact, 0) : fault;
@@ -232,8 +234,40 @@ bool isIncomplete(const Program &program) {
       .wasInterrupted();
 }
 
+/// Whether `found` has the numbers of `exact` nearly wherever those of
+/// `rounded` differ. No tolerance can tell that, as it must allow for rounding.
+bool ignoresRounding(const Outcome &found, const Outcome &exact,
+                     const Outcome &rounded) {
+  if (failed(found.results) || failed(exact.results) ||
+      failed(rounded.results) || !exact.isWellConditioned)
+    return false;
+  constexpr size_t fewest = 32;
+  std::set<double> differing, missed;
+  for (auto [got, wide, narrow] :
+       llvm::zip(*found.results, *exact.results, *rounded.results)) {
+    if (!isFloat(got.dtype()) || got.shape() != wide.shape())
+      continue;
+    for (int64_t i : llvm::seq(got.size())) {
+      if (double value = wide.getFloat(i);
+          std::isfinite(value) && value != narrow.getFloat(i)) {
+        differing.insert(value);
+        if (value == got.getFloat(i))
+          missed.insert(value);
+      }
+    }
+  }
+  return differing.size() >= fewest &&
+         missed.size() > differing.size() * 9 / 10;
+}
+
 std::string checkJit(const JitOptions &options, const Program &program,
-                     const Outcome &expected) {
+                     const Outcome &exact) {
+  Outcome expected = exact;
+  if (options.precision == Precision::Fp16) {
+    Outcome rounded = runReference(program, Precision::Fp16);
+    expected.results = std::move(rounded.results);
+    expected.errors = std::move(rounded.errors);
+  }
   std::unique_ptr<JitExecutable> jit;
   // The second call meets what the first left in the arena.
   for (int call = 0; call < 2; ++call) {
@@ -252,11 +286,33 @@ std::string checkJit(const JitOptions &options, const Program &program,
     if (std::string fault = compare(found, expected, toleranceFor(program));
         !fault.empty() || !jit)
       return fault;
+    if (ignoresRounding(found, exact, expected))
+      return "it gives the results of fp32, not those of fp16";
   }
   return {};
 }
 
 } // namespace
+
+/// Rewrites round fp16 constants anew.
+double toleranceFor(const Program &program) {
+  auto isHalf = [](Type type) { return toDType(type) == DType::Fp16; };
+  WalkResult halves = program.function().walk([&](Operation *op) {
+    return llvm::any_of(op->getOperandTypes(), isHalf) ? WalkResult::interrupt()
+                                                       : WalkResult::advance();
+  });
+  return halves.wasInterrupted() ? fp16Tolerance : 1e-4;
+}
+
+std::string checkRules(ModuleOp source, const BrokenRules &broken,
+                       ModuleOp result) {
+  for (const CoreMLFault &fault : findCoreMLFaults(result))
+    if (!broken.contains(fault.rule))
+      return "Core ML would refuse the result:\n  " + fault.message;
+  if (ledger().onResult)
+    ledger().onResult(source, result);
+  return {};
+}
 
 std::string textOf(ModuleOp module) {
   std::string text;

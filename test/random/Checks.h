@@ -4,6 +4,7 @@
 #define MIL_TEST_RANDOM_CHECKS_H
 
 #include "lib/model/Model.h"
+#include "lib/package/rules/Rules.h"
 #include "test/random/Outcome.h"
 
 namespace mil::random {
@@ -17,10 +18,18 @@ struct Check {
 /// Empty if the program cannot be printed.
 std::string textOf(mlir::ModuleOp module);
 
+/// For two runs of a program, one of them rewritten or compiled.
+double toleranceFor(const Program &program);
+/// Gives a fault of `result` against a rule of Core ML that is not among those
+/// `broken` by its source, if any.
+std::string checkRules(mlir::ModuleOp source, const BrokenRules &broken,
+                       mlir::ModuleOp result);
+
 /// Each pass alone, and some in an order that follows from `seed`.
 std::vector<Check> passChecks(uint64_t seed);
 /// `passes` is such as `cse,mil-split-attention{heads=1}`.
 Check passCheck(const std::string &passes);
+Check splitCheck(uint64_t seed);
 /// `model` owns the programs' context, and `folder` is for scratch files.
 std::vector<Check> roundTripChecks(uint64_t seed, Model &model,
                                    const std::filesystem::path &folder);

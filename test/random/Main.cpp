@@ -16,6 +16,7 @@
 #include "mlir/Tools/Plugins/PassPlugin.h"
 #include "passes/Passes.h"
 #include "test/random/Checks.h"
+#include "test/random/Ledger.h"
 #include "test/random/Mutate.h"
 #include "test/random/Shrink.h"
 #include "llvm/Support/CommandLine.h"
@@ -35,7 +36,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-enum class Kind : uint8_t { Passes, RoundTrips, Jit };
+enum class Kind : uint8_t { RoundTrips, Passes, Splits, Jit };
+constexpr std::array kindNames = {"round-trips", "passes", "splits", "jit"};
 
 struct Options {
   cl::OptionCategory category{"Random programs"};
@@ -52,6 +54,8 @@ struct Options {
       "check", cl::desc("What to check; by default everything"),
       cl::CommaSeparated, cl::cat(category),
       cl::values(clEnumValN(Kind::Passes, "passes", "Passes keep the results"),
+                 clEnumValN(Kind::Splits, "splits",
+                            "The parts of a split give the whole's results"),
                  clEnumValN(Kind::RoundTrips, "round-trips",
                             "Text and packages are fixed points"),
                  clEnumValN(Kind::Jit, "jit",
@@ -66,6 +70,10 @@ struct Options {
                               cl::cat(category)};
   cl::opt<std::string> output{"o", cl::desc("The folder for failing programs"),
                               cl::init("random-failures"), cl::cat(category)};
+  cl::opt<std::string> results{
+      "save-results",
+      cl::desc("Save what passes and splits make in this folder, as packages"),
+      cl::cat(category)};
   cl::opt<bool> print{"print",
                       cl::desc("Print the programs, and check nothing"),
                       cl::cat(category)};
@@ -80,6 +88,8 @@ struct Progress {
   uint64_t seed;
   /// An index into the seed's checks, or -1 before the first.
   int check;
+  /// For each kind of check, the programs whose numbers it compared.
+  std::array<uint64_t, kindNames.size()> compared;
 };
 
 /// Runs `work` in a child process. Gives 0 if it returns true, 1 if it returns
@@ -138,10 +148,16 @@ public:
         fmt::print("{}{}\n", expected.errors, errors);
         return false;
       }
-      for (const Check &check : checksFor(progress.seed)) {
+      if (!options.results.empty())
+        saveResults(progress);
+      std::set<Kind> compared;
+      for (const auto &[kind, check] : checksFor(progress.seed)) {
         ++progress.check;
+        ledger().comparisons = 0;
         if (!check.run(program, expected).empty())
           return false;
+        if (ledger().comparisons != 0 && compared.insert(kind).second)
+          ++progress.compared[llvm::to_underlying(kind)];
       }
       errors.clear();
     }
@@ -154,7 +170,7 @@ public:
         progress.check < 0
             ? Check{"the reference evaluator",
                     [](const Program &, const Outcome &) { return ""; }}
-            : checksFor(progress.seed)[progress.check];
+            : checksFor(progress.seed)[progress.check].second;
     fmt::print("  in {}\n", check.name);
     auto attempt = [&](const Program &program, bool explains) {
       return isolated([&] {
@@ -204,17 +220,39 @@ private:
     return options.mutants || succeeded(expected.results);
   }
 
-  std::vector<Check> checksFor(uint64_t seed) {
-    std::vector<Check> checks;
+  std::vector<std::pair<Kind, Check>> checksFor(uint64_t seed) {
+    std::vector<std::pair<Kind, Check>> checks;
+    auto add = [&](Kind kind, ArrayRef<Check> some) {
+      for (const Check &check : some)
+        checks.emplace_back(kind, check);
+    };
     if (!options.passes.empty())
-      checks.push_back(passCheck(options.passes));
+      add(Kind::Passes, passCheck(options.passes));
     if (options.wants(Kind::RoundTrips))
-      llvm::append_range(checks, roundTripChecks(seed, *model, scratch));
+      add(Kind::RoundTrips, roundTripChecks(seed, *model, scratch));
     if (options.wants(Kind::Passes))
-      llvm::append_range(checks, passChecks(seed));
+      add(Kind::Passes, passChecks(seed));
+    if (options.wants(Kind::Splits))
+      add(Kind::Splits, splitCheck(seed));
     if (options.wants(Kind::Jit))
-      llvm::append_range(checks, jitChecks(seed));
+      add(Kind::Jit, jitChecks(seed));
     return checks;
+  }
+
+  /// Has each result of this seed saved beside its source, under the check's
+  /// name.
+  void saveResults(const Progress &progress) {
+    ledger().onResult = [this, &progress, count = 0](ModuleOp source,
+                                                     ModuleOp result) mutable {
+      std::string check = checksFor(progress.seed)[progress.check].second.name;
+      fs::path folder = fs::path(options.results.getValue()) /
+                        fmt::format("seed-{}", progress.seed);
+      fs::create_directories(folder);
+      if (count == 0)
+        (void)model->save(source, folder / "source.mlpackage");
+      (void)model->save(result, folder / fmt::format("{}-{}.mlpackage", count++,
+                                                     check.substr(0, 40)));
+    };
   }
 
   void save(const Program &program, const fs::path &folder) {
@@ -270,6 +308,10 @@ unsigned checkSeeds(const Options &options, const fs::path &scratch) {
       fmt::print("  in the generator or the verifier\n");
     ++progress.seed;
   }
+  for (auto [name, count] : llvm::zip(kindNames, progress.compared))
+    if (count != 0)
+      fmt::print(stderr, "{}: compared the numbers of {} programs\n", name,
+                 count);
   fmt::print("{} programs, {} failed\n", progress.seed - options.seed,
              failures);
   return failures;

@@ -4,6 +4,7 @@
 
 #include "lib/reference/Evaluator.h"
 #include "lib/weights/FileAccess.h"
+#include "test/random/Ledger.h"
 #include "test/random/Samples.h"
 
 #include <cmath>
@@ -107,14 +108,16 @@ static bool isDocumentedRefusal(StringRef errors) {
 
 std::string compare(const Outcome &found, const Outcome &expected,
                     double tolerance) {
-  if (failed(expected.results) || found.meetsLimit() ||
-      (expected.mayBeRefused && isDocumentedRefusal(found.errors)))
+  if (failed(expected.results) ||
+      (expected.mayBeRefused &&
+       (found.meetsLimit() || isDocumentedRefusal(found.errors))))
     return {};
   if (failed(found.results))
     return "it does not run:" + found.errors;
   if (found.results->size() != expected.results->size())
     return fmt::format("it has {} results; expected {}", found.results->size(),
                        expected.results->size());
+  ledger().comparisons += expected.isWellConditioned;
   for (auto [index, got, want] :
        llvm::enumerate(*found.results, *expected.results)) {
     if (got.dtype() != want.dtype() || got.shape() != want.shape())

@@ -17,7 +17,8 @@ struct Outcome {
   /// Whether the program is so odd that a pass may decline it.
   bool mayBeRefused = false;
 
-  /// Engines and rewrites may differ in how much they need.
+  /// Engines and rewrites may differ in how much a mutant needs. In any other
+  /// program, only a wrong size meets a limit.
   bool meetsLimit() const { return llvm::StringRef(errors).contains("--max-"); }
 };
 

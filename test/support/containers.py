@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,11 @@ def compiled_description(model: Path) -> tuple[int, Any, bytes]:
     return version, description, data[at + 40 + size :]
 
 
-def loader_faults(package: Path) -> list[str]:
-    """Why coremltools refuses a package, or else the defaults that it had to supply."""
+def loader_faults(package: Path, excuse_folding: bool = False) -> list[str]:
+    """Why coremltools refuses a package, or else the defaults that it had to supply.
+
+    With `excuse_folding`, an error in its own folding of constants is no fault.
+    """
     from coremltools.converters.mil.frontend.milproto.load import load
 
     spec = read_spec(package)
@@ -94,7 +98,10 @@ def loader_faults(package: Path) -> list[str]:
         program = load(spec, spec.specificationVersion, str(package / WEIGHTS_ITEM))
         program._check_invalid_const_tensor_input()
     except Exception as error:  # It raises many kinds.
-        return [repr(error)]
+        # Its folding of constants fails on some ops that it takes with any other operands.
+        frames = traceback.extract_tb(error.__traceback__)
+        in_folding = any(frame.name == "value_inference" for frame in frames)
+        return [] if excuse_folding and in_folding else [repr(error)]
     faults = []
     for name, function in spec.mlProgram.functions.items():
         loaded = {op.outputs[0].name: op for op in program.functions[name].operations}

@@ -23,6 +23,12 @@ constexpr llvm::StringLiteral selectRule = "select";
 /// Whether `a` and `b` alone broadcast to another shape than the result's.
 bool takesShapeFromCond(SelectOp op);
 
+/// What coremltools refuses in this op's arguments, such as `reps of 0`; empty
+/// if nothing.
+llvm::StringRef
+findOpLimit(mlir::Operation *op, Opset opset,
+            llvm::function_ref<bool(mlir::Value)> followsFromConstants);
+
 /// Checks the description of one model, and how a pipeline's stages fit.
 void checkInterface(const Specification &model, mlir::Location loc,
                     Findings &findings);

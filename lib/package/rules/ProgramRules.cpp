@@ -83,7 +83,7 @@ public:
     checkInterface();
     function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<ConstOp>(op)) {
-        foldable.insert(op);
+        fromConstants[op] = false;
         return;
       }
       if (auto known = dyn_cast<MILOp>(op))
@@ -186,16 +186,26 @@ private:
           "only cond has the shape of the result, {}; coremltools takes it "
           "from a and b",
           spellShape(shapeOf(select)));
-    if (auto clip = dyn_cast<ClipOp>(*op);
-        clip && clip.getAlphaValue() && clip.getBetaValue() &&
-        *clip.getAlphaValue() >= *clip.getBetaValue())
-      add("clip", op, "alpha is {}; Core ML needs it below beta, {}",
-          *clip.getAlphaValue(), *clip.getBetaValue());
-    if (!op->hasTrait<Constexpr>() && op->getNumRegions() == 0 &&
-        llvm::all_of(op->getOperands(), [&](Value operand) {
-          return foldable.contains(operand.getDefiningOp());
-        }))
-      foldable.insert(op);
+    auto followsFromConstants = [&](Value value) {
+      return fromConstants.contains(value.getDefiningOp());
+    };
+    if (StringRef limit = findOpLimit(op, opset, followsFromConstants);
+        !limit.empty())
+      add(fmt::format("argument:{}", kindOf(op)), op, "coremltools refuses {}",
+          limit);
+    if (op->getNumRegions() != 0 ||
+        !llvm::all_of(op->getOperands(), followsFromConstants))
+      return;
+    fromConstants[op] = op->hasTrait<Constexpr>() ||
+                        llvm::any_of(op->getOperands(), [&](Value operand) {
+                          return !isFoldable(operand);
+                        });
+  }
+
+  /// Whether coremltools computes `value` as it loads. It decodes no compressed
+  /// weight.
+  bool isFoldable(Value value) const {
+    return !fromConstants.lookup_or(value.getDefiningOp(), true);
   }
 
   void checkArguments(MILOp op, ArrayRef<Argument> arguments) {
@@ -204,7 +214,7 @@ private:
       const ParamSchema &param = *op.getSchema().find(argument.name);
       Value value = argument.values.front();
       if (mustBeConstant(op, param, opset) && !isConstant(value) &&
-          !foldable.contains(value.getDefiningOp()))
+          !isFoldable(value))
         add("constant", op, "{} is {}; Core ML needs a constant in {}",
             param.name, describe(value), nameOf(opset));
       if (param.name == "spatial_scale" && !elementTypeOf(value).isF32())
@@ -243,9 +253,9 @@ private:
   Opset opset;
   int32_t version;
   Findings &findings;
-  /// Ops whose values coremltools computes as it loads. It decodes no
-  /// compressed weight.
-  DenseSet<Operation *> foldable;
+  /// The ops that follow from constants, and whether any of those is
+  /// compressed.
+  DenseMap<Operation *, bool> fromConstants;
 };
 
 void checkOwnAttributes(Operation *op, StringRef owner, StringRef allowed,

@@ -10,11 +10,10 @@ using namespace mlir;
 
 namespace mil {
 
-static constexpr StringLiteral defaultPrefix = "default:";
+static constexpr StringRef defaultPrefix = "default:";
 
 std::string defaultRule(MILOp op, const ParamSchema &param) {
-  return fmt::format("{}{}.{}", StringRef(defaultPrefix), kindOf(op),
-                     param.name);
+  return fmt::format("{}{}.{}", defaultPrefix, kindOf(op), param.name);
 }
 
 bool isDefaultRule(StringRef rule) { return rule.starts_with(defaultPrefix); }
@@ -56,10 +55,12 @@ void reportFaults(
     function_ref<void(const CoreMLFault &, const std::string &)> report) {
   llvm::MapVector<StringRef, SmallVector<const CoreMLFault *>> byRule;
   for (const CoreMLFault &fault : faults)
-    byRule[StringRef(fault.rule).split(':').first].push_back(&fault);
+    byRule[isDefaultRule(fault.rule) ? defaultPrefix : StringRef(fault.rule)]
+        .push_back(&fault);
   for (const auto &[rule, same] : byRule)
     report(*same.front(),
-           fmt::format("{} [{}{}]", same.front()->message, rule,
+           fmt::format("{} [{}{}]", same.front()->message,
+                       rule.split(':').first,
                        same.size() == 1
                            ? ""
                            : fmt::format(", and {} more", same.size() - 1)));

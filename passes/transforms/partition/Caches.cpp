@@ -7,7 +7,7 @@
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
-#include "dialect/ops/Geometry.h"
+#include "dialect/ops/Checks.h"
 #include "passes/transforms/partition/Subgraph.h"
 
 #include <set>
@@ -15,11 +15,6 @@
 using namespace mlir;
 
 namespace mil {
-
-static Value argumentOf(Operation *op, StringRef name) {
-  MutableArrayRef<OpOperand> found = getArgument(op, name);
-  return found.empty() ? Value() : found.front().get();
-}
 
 /// What a list with an entry for each axis says of the first, if that is
 /// constant. The other entries need not be.

@@ -214,7 +214,10 @@ static FailureOr<bool> foldValueBias(const DenseProduct &projection) {
 static bool dropNeutralParameters(Operation *op) {
   bool changed = false;
   for (auto [name, neutral] : {std::pair("bias", 0), {"beta", 0}, {"gamma", 1}})
-    if (matchSplat(argumentOf(op, name)) == neutral) {
+    // A layer_norm's beta needs a gamma, which the builder would write again.
+    if (matchSplat(argumentOf(op, name)) == neutral &&
+        !(isa<LayerNormOp>(op) && StringRef(name) == "gamma" &&
+          argumentOf(op, "beta"))) {
       IRRewriter rewriter(op);
       Operation *plain =
           Builder(rewriter, op->getLoc())
