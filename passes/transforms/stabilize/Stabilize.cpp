@@ -176,10 +176,11 @@ static bool isOutOfReach(func::FuncOp function, const Drift &drift) {
 }
 
 /// Where a few early ops make nearly all the error, the estimate asks for far
-/// too many. This tries the first sixteenth of them, and then a quarter.
+/// too many. This tries the first eighth of them, a quarter and a half.
 FailureOr<ValueSet> Stabilizer::fewestThatDo(const ValueSet &values,
                                              double target) {
-  for (size_t count : {values.size() / 16, values.size() / 4}) {
+  for (size_t divisor : {8, 4, 2}) {
+    size_t count = values.size() / divisor;
     if (!tryOut || count == 0)
       continue;
     ArrayRef<Value> first = values.getArrayRef().take_front(count);
