@@ -5,6 +5,7 @@
 #include "dialect/Canonicalize.h"
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
+#include "passes/numerics/Narrowing.h"
 #include "passes/transforms/Rewriting.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -171,9 +172,10 @@ bool Trial::pays(Value replacement) {
   if (!replacement)
     return false;
   Cost change = priceOf(replacement);
-  for (Operation *old : opsServing(op, replacement))
+  SmallVector<Operation *> replaced = opsServing(op, replacement);
+  for (Operation *old : replaced)
     change -= Cost::of(old);
-  if (change.pays(accounting))
+  if (change.pays(accounting) && llvm::none_of(replaced, isKeptInFp32))
     return true;
   eraseUnused(nullptr);
   return false;

@@ -59,7 +59,8 @@ public:
         llvm::ArrayRef<mlir::Value> shared = {});
 
   /// Whether `replacement`, which may be null, costs less than `op` and the ops
-  /// that serve only `op`. If not, erases what was built since the trial began.
+  /// that serve only `op`, of which none is in fp32 on purpose. If not, erases
+  /// what was built since the trial began.
   bool pays(mlir::Value replacement);
 
 private:
