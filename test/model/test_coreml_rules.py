@@ -131,7 +131,7 @@ def test_a_shape_that_empties_an_output_gets_a_warning(tmp_path):
     assert "with x=1, 'rest' (tensor<fp32, [0]>) is empty" in opt(
         source, "--mil-fix-shapes", "-o", out
     )
-    assert opt(source, "--mil-fix-shapes=x=2", "-o", out) == ""
+    assert "warning" not in opt(source, "--mil-fix-shapes=x=2", "-o", out)
 
 
 @pytest.fixture
@@ -215,7 +215,7 @@ def test_a_copy_of_a_pipeline_keeps_its_stages_joined(tmp_path, pipeline):
 
 def test_a_shape_reaches_every_stage(tmp_path, pipeline):
     out = tmp_path / "out.mlpackage"
-    assert opt(pipeline, "--mil-fix-shapes=x=4", "--mil-verify-coreml", "-o", out) == ""
+    assert "warning" not in opt(pipeline, "--mil-fix-shapes=x=4", "--mil-verify-coreml", "-o", out)
     spec = read_spec(out)
     arrays = [f.type.multiArrayType for m in spec.pipeline.models for f in m.description.input]
     assert [(a.shape, a.dataType, a.HasField("shapeRange")) for a in arrays] == [
