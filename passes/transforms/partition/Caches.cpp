@@ -145,6 +145,9 @@ Caches findCaches(ModuleOp program, Obstacles &obstacles) {
 
 /// `list`, with `entry` as its first.
 static Value withFirstEntry(Builder &build, Value list, int64_t entry) {
+  // A `concat` may join scalars.
+  if (rankOf(list) == 0)
+    return build.cast(build.integer(entry), elementTypeOf(list));
   if (std::optional<Extents> entries = matchInts(list)) {
     entries->front() = entry;
     return build.cast(build.integers(*entries), elementTypeOf(list));
@@ -152,7 +155,7 @@ static Value withFirstEntry(Builder &build, Value list, int64_t entry) {
   // Converters join the layer's number to the position, in just this way.
   if (auto concat = list.getDefiningOp<ConcatOp>();
       concat && concat.getInterleaveValue() == false &&
-      shapeOf(concat.getValues().front()).front() > 0) {
+      productOf(shapeOf(concat.getValues().front())) > 0) {
     SmallVector<Value> pieces = concat.getValues();
     pieces.front() = withFirstEntry(build, pieces.front(), entry);
     return build.concat(pieces, 0);
@@ -169,8 +172,9 @@ Value accessShare(OpBuilder &builder, Operation *access, Rows rows, Value share,
   Builder build(builder, access->getLoc());
   SmallVector<Argument> changes = {{"x", share}};
   for (auto [name, row] : {std::pair("begin", rows.begin), {"end", rows.end}})
+    // An entry that is not constant is one that a mask overrides.
     if (Value list = argumentOf(access, name);
-        list && firstEntry(access, name) != row - first)
+        list && firstEntry(access, name).value_or(row - first) != row - first)
       changes.emplace_back(name, withFirstEntry(build, list, row - first));
   if (auto gather = dyn_cast<GatherOp>(access)) {
     Extents indices = *matchInts(gather.getIndices());

@@ -32,6 +32,9 @@ def decoder(style, function="main", tokens=1, read_row=lambda layer: layer):
         p.ops("write_state", [], input=state, data=data)
 
     def bounds(row, at):
+        if style == "scalars":
+            values = [row, p.op("squeeze", np.int32(0), x=at), 0]
+            return p.op("concat", [0, 0, 0], values=values, axis=0)
         return p.op("concat", [0, 0, 0], values=[np.int32([row]), at, np.int32([0])], axis=0)
 
     cache = read()
@@ -92,7 +95,9 @@ def check_two_calls(parts, programs, engine="reference", read_row=lambda layer: 
         cache, expected_cache = found["cache"], expected["cache"]
 
 
-@pytest.mark.parametrize("style", ["converted", "one_write", "fp32", "gather", "from_the_end"])
+@pytest.mark.parametrize(
+    "style", ["converted", "one_write", "fp32", "gather", "from_the_end", "scalars"]
+)
 def test_each_part_has_its_own_layers(tmp_path, style):
     p = decoder(style)
     parts, said = split(p.save(tmp_path / "in.mlmodelc"))
