@@ -20,7 +20,6 @@ static constexpr StringLiteral exactQuotientName = "div";
 static constexpr StringLiteral minimumName = "min";
 static constexpr StringLiteral maximumName = "max";
 static constexpr StringLiteral broadcastName = "broadcast";
-static constexpr StringLiteral narrowName = "narrow";
 
 /// A function that is deeper or wider keeps only its range.
 static constexpr int deepestFunction = 24;
@@ -195,9 +194,6 @@ bool ExtentAlgebra::isAtMost(AffineExpr a, AffineExpr b) {
   Exprs smaller = operandsOf(simplify(a), minimumName);
   Exprs larger = operandsOf(simplify(b), maximumName);
   smaller.push_back(a);
-  if (Exprs wide = operandsOf(simplify(a), narrowName);
-      wide.size() > 1 && rangeOf(wide[0]).lower >= 0)
-    smaller.push_back(wide[0]);
   larger.push_back(b);
   for (AffineExpr low : smaller)
     for (AffineExpr high : larger)
@@ -339,7 +335,7 @@ AffineExpr ExtentAlgebra::broadcast(AffineExpr a, AffineExpr b) {
 AffineExpr ExtentAlgebra::narrow(AffineExpr expr, Interval range) {
   if (fits(expr, range))
     return simplify(expr);
-  return apply(narrowName, {expr, constant(range.lower), constant(range.upper)},
+  return apply("narrow", {expr, constant(range.lower), constant(range.upper)},
                range);
 }
 

@@ -17,7 +17,7 @@ namespace mil {
 
 LogicalResult applyPatterns(func::FuncOp function,
                             const FrozenRewritePatternSet &patterns,
-                            bool *changed) {
+                            bool *changed, RewriterBase::Listener *listener) {
   // A rewrite can enable one further away than the driver's worklist reaches,
   // which costs a sweep. Real models need three or four.
   constexpr int64_t maxSweeps = 1000;
@@ -25,6 +25,7 @@ LogicalResult applyPatterns(func::FuncOp function,
   config.setUseTopDownTraversal()
       .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled)
       .setMaxIterations(maxSweeps)
+      .setListener(listener)
       .enableFolding(false)
       .enableConstantCSE(false);
   ErrorWatch watch(function.getContext());

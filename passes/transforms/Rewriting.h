@@ -18,9 +18,9 @@ namespace mil {
 /// Time is linear if each pattern looks at a bounded neighbourhood. So do not
 /// walk the users of a constant, and do not call `isBeforeInBlock`, which
 /// renumbers the whole block after insertions.
-mlir::LogicalResult applyPatterns(mlir::func::FuncOp function,
-                                  const mlir::FrozenRewritePatternSet &patterns,
-                                  bool *changed = nullptr);
+mlir::LogicalResult applyPatterns(
+    mlir::func::FuncOp function, const mlir::FrozenRewritePatternSet &patterns,
+    bool *changed = nullptr, mlir::RewriterBase::Listener *listener = nullptr);
 
 /// Applies the patterns that `populate` adds to every function.
 mlir::LogicalResult

@@ -9,7 +9,8 @@ namespace mil {
 
 struct FoldExtentsOptions {
   /// Relies on no op's demands on its operands, so that inputs whose extents
-  /// disagree are still refused. For an engine, which must report them.
+  /// disagree are still refused. For an engine, which must report them. An op
+  /// whose result is unused, or only measured, goes with its checks even so.
   bool keepsChecks = false;
 };
 

@@ -9,6 +9,7 @@
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
+#include "dialect/extents/ExtentAnalysis.h"
 #include "dialect/ops/Checks.h"
 #include "passes/transforms/Affine.h"
 #include "passes/transforms/Rewriting.h"
@@ -69,9 +70,10 @@ static std::optional<Bias> findBias(const View &view, Path path) {
   return Bias{std::move(*bias), std::move(path)};
 }
 
-static LogicalResult remove(const Bias &bias) {
+static LogicalResult remove(const Bias &bias, ExtentAnalysis &extents) {
   llvm::for_each(bias.path, forgetName);
   Operation *op = bias.path.back();
+  extents.forget(op);
   if (!isa<AddOp>(op))
     return setBias(op, Tensor());
   IRRewriter(op).replaceOp(op, op->getOperand(isConstant(op->getOperand(0))));
@@ -127,14 +129,17 @@ static std::optional<Bias> findKeyBias(const View &scores, Path path = {},
   return std::nullopt;
 }
 
-static std::optional<Bias> findKeyBias(Operation *op) {
+static std::optional<Bias> findKeyBias(Operation *op, ExtentAnalysis &extents) {
   if (auto fused = dyn_cast<ScaledDotProductAttentionOp>(op))
-    return findBias(withLastAxis(fused.getKey(), rankOf(fused) - 2), {});
+    return findBias(
+        withLastAxis(fused.getKey(), rankOf(fused) - 2).with(&extents), {});
   auto softmax = dyn_cast<SoftmaxOp>(op);
   if (!softmax || !softmax.getAxisValue())
     return std::nullopt;
-  return findKeyBias(withLastAxis(
-      softmax.getX(), positiveAxis(*softmax.getAxisValue(), rankOf(softmax))));
+  return findKeyBias(
+      withLastAxis(softmax.getX(),
+                   positiveAxis(*softmax.getAxisValue(), rankOf(softmax)))
+          .with(&extents));
 }
 
 /// Whether the last axis of `weights` is all of a softmax's.
@@ -185,9 +190,11 @@ static FailureOr<std::vector<double>> readAlong(const View &view,
   return numbers;
 }
 
-static FailureOr<bool> foldValueBias(const DenseProduct &projection) {
+static FailureOr<bool> foldValueBias(const DenseProduct &projection,
+                                     ExtentAnalysis &extents) {
   Path path;
-  std::optional<View> result = privateOrigin(View::of(projection.x), path);
+  std::optional<View> result =
+      privateOrigin(View::of(projection.x).with(&extents), path);
   std::optional<View> values = result ? averagedValues(*result) : std::nullopt;
   std::optional<Bias> bias = values ? findBias(*values, path) : std::nullopt;
   if (!bias ||
@@ -206,19 +213,20 @@ static FailureOr<bool> foldValueBias(const DenseProduct &projection) {
     return failure();
   if (!*moved)
     return false;
-  if (failed(remove(*bias)) || failed(setBias(projection.op, *moved)))
+  extents.forget(projection.op);
+  if (failed(remove(*bias, extents)) || failed(setBias(projection.op, *moved)))
     return failure();
   return true;
 }
 
-static bool dropNeutralParameters(Operation *op) {
+static bool dropNeutralParameters(Operation *op, ExtentAnalysis &extents) {
   bool changed = false;
   for (auto [name, neutral] : {std::pair("bias", 0), {"beta", 0}, {"gamma", 1}})
     // A layer_norm's beta needs a gamma, which the builder would write again.
     if (matchSplat(argumentOf(op, name)) == neutral &&
         !(isa<LayerNormOp>(op) && StringRef(name) == "gamma" &&
           argumentOf(op, "beta"))) {
-      IRRewriter rewriter(op);
+      IRRewriter rewriter(op, &extents);
       Operation *plain =
           Builder(rewriter, op->getLoc())
               .recreate(op, {{name, Value()}}, op->getResultTypes());
@@ -229,30 +237,33 @@ static bool dropNeutralParameters(Operation *op) {
 }
 
 /// Erases no op but `op` and earlier ones.
-static FailureOr<bool> foldBias(Operation *op) {
-  if (std::optional<Bias> bias = findKeyBias(op)) {
-    if (failed(remove(*bias)))
+static FailureOr<bool> foldBias(Operation *op, ExtentAnalysis &extents) {
+  if (std::optional<Bias> bias = findKeyBias(op, extents)) {
+    if (failed(remove(*bias, extents)))
       return failure();
     return true;
   }
   if (std::optional<DenseProduct> projection = matchDenseProduct(op))
-    if (FailureOr<bool> folded = foldValueBias(*projection);
+    if (FailureOr<bool> folded = foldValueBias(*projection, extents);
         failed(folded) || *folded)
       return folded;
   return isa<ConvOp, ConvTransposeOp, LayerNormOp, InstanceNormOp, BatchNormOp>(
              op) &&
-         dropNeutralParameters(op);
+         dropNeutralParameters(op, extents);
 }
 
 FailureOr<bool> foldBiases(ModuleOp program) {
   bool changed = false;
-  WalkResult walk = program.walk([&](Operation *op) -> WalkResult {
-    FailureOr<bool> folded = foldBias(op);
-    changed |= folded.value_or(false);
-    return LogicalResult(folded);
-  });
-  if (walk.wasInterrupted())
-    return failure();
+  for (auto function : program.getOps<func::FuncOp>()) {
+    ExtentAnalysis extents(function, {.ignoresEmptyInputs = true});
+    WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
+      FailureOr<bool> folded = foldBias(op, extents);
+      changed |= folded.value_or(false);
+      return LogicalResult(folded);
+    });
+    if (walk.wasInterrupted())
+      return failure();
+  }
   return changed;
 }
 

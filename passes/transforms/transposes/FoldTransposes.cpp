@@ -117,9 +117,10 @@ namespace {
 class FoldTranspose : public OpRewritePattern<TransposeOp> {
 public:
   FoldTranspose(MLIRContext *context, WeightTransposer &weights,
-                std::optional<Accounting> accounting, int64_t moves)
-      : OpRewritePattern(context), weights(weights), accounting(accounting),
-        movesLeft(moves) {}
+                ExtentAnalysis &extents, std::optional<Accounting> accounting,
+                int64_t moves)
+      : OpRewritePattern(context), weights(weights), extents(extents),
+        accounting(accounting), movesLeft(moves) {}
 
   LogicalResult matchAndRewrite(TransposeOp op,
                                 PatternRewriter &rewriter) const override {
@@ -143,13 +144,14 @@ public:
 private:
   LogicalResult move(TransposeOp op, PatternRewriter &rewriter) const {
     if (movesLeft == 0 ||
-        failed(moveTranspose(op, weights, accounting, rewriter)))
+        failed(moveTranspose(op, weights, extents, accounting, rewriter)))
       return failure();
     --movesLeft;
     return success();
   }
 
   WeightTransposer &weights;
+  ExtentAnalysis &extents;
   std::optional<Accounting> accounting;
   /// A move changes which extents are declared, and so its own cost. Where one
   /// type knows more than its neighbours, moves can then undo each other.
@@ -178,16 +180,17 @@ static void sortUseLists(func::FuncOp function) {
 LogicalResult foldTransposes(func::FuncOp function,
                              std::optional<Accounting> accounting) {
   WeightTransposer weights(function->getParentOp());
+  ExtentAnalysis extents(function, {.ignoresEmptyInputs = true});
   RewritePatternSet patterns(function.getContext());
   int64_t moves = 0;
   function.walk([&](MILOp) { moves += 2; });
-  patterns.add<FoldTranspose>(function.getContext(), weights, accounting,
-                              moves);
+  patterns.add<FoldTranspose>(function.getContext(), weights, extents,
+                              accounting, moves);
   populateReshapePatterns(patterns);
   FrozenRewritePatternSet frozen(std::move(patterns));
   for (bool changed = true; changed;) {
     sortUseLists(function);
-    if (failed(applyPatterns(function, frozen, &changed)))
+    if (failed(applyPatterns(function, frozen, &changed, &extents)))
       return failure();
   }
   updateResultTypes(function);

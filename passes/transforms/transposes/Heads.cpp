@@ -32,7 +32,8 @@ std::optional<Relayout> planHeadProduct(const LayoutRequest &request) {
       !linear.getWeight().getDefiningOp<ConstOp>() || rankOf(flat) != 3 ||
       rankOf(y) != 4 || !sameOrder(y, headsFirst, request.layout) ||
       shapeOf(y).take_front(2) != shapeOf(flat).take_front(2) ||
-      !isKnown(productOf(shapeOf(y).take_back(2))) || !stepBack(View::of(y)))
+      !isKnown(productOf(shapeOf(y).take_back(2))) ||
+      !stepBack(View::of(y).with(request.extents)))
     return std::nullopt;
   int64_t heads = shapeOf(y)[2], depth = shapeOf(y)[3];
   bool hasBatch = shapeOf(y)[0] != 1, hasBias = !isZeroBias(linear.getBias());

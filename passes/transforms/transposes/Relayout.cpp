@@ -96,7 +96,8 @@ static std::optional<Relayout> planReshape(const LayoutRequest &request) {
   if (request.form == LinearForm::Heads)
     if (std::optional<Relayout> plan = planHeadProduct(request))
       return plan;
-  std::optional<View> view = stepBack(View::of(op->getResult(0)));
+  std::optional<View> view =
+      stepBack(View::of(op->getResult(0)).with(request.extents));
   std::optional<Rearrangement> change =
       view ? asRearrangement(*view) : std::nullopt;
   if (!change || rankOf(op->getResult(0)) > largestRank)

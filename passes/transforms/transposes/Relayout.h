@@ -8,6 +8,8 @@
 
 namespace mil {
 
+class ExtentAnalysis;
+
 /// A way to compute an op's results in one layout from operands in others.
 struct Relayout {
   llvm::SmallVector<std::pair<mlir::OpOperand *, Layout>, 2> operands;
@@ -39,6 +41,7 @@ struct LayoutRequest {
   mlir::OpOperand *operand;
   Layout layout;
   LinearForm form = LinearForm::Matmul;
+  ExtentAnalysis *extents = nullptr;
 
   mlir::Value value() const {
     return operand ? operand->get() : op->getResult(0);

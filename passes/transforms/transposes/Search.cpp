@@ -50,8 +50,9 @@ struct Move {
 
 class Search {
 public:
-  Search(WeightTransposer &weights, std::optional<Accounting> accounting)
-      : weights(weights), accounting(accounting) {}
+  Search(WeightTransposer &weights, ExtentAnalysis &extents,
+         std::optional<Accounting> accounting)
+      : weights(weights), extents(extents), accounting(accounting) {}
 
   /// The best way towards having `base` in `layout`.
   Move run(Value base, const Layout &layout, LinearForm form);
@@ -67,9 +68,10 @@ private:
   Layout wanted(const Use &use) const;
   Cost costOf(Value base);
   void askUsers(Value base);
-  bool attempt(const LayoutRequest &request);
+  bool attempt(LayoutRequest request);
 
   WeightTransposer &weights;
+  ExtentAnalysis &extents;
   std::optional<Accounting> accounting;
   bool hasMetLinear = false, hasUseForConv = false;
   DenseMap<Value, std::optional<std::vector<Use>>> uses;
@@ -175,7 +177,8 @@ static bool isExpressible(Operation *op, const Relayout &plan) {
                       [&](auto &entry) { return canMove(entry.first->get()); });
 }
 
-bool Search::attempt(const LayoutRequest &request) {
+bool Search::attempt(LayoutRequest request) {
+  request.extents = &extents;
   Operation *op = request.op;
   if (auto linear = dyn_cast_if_present<LinearOp>(op)) {
     hasMetLinear = true;
@@ -273,6 +276,7 @@ static bool movesChannels(const Layout &layout) {
 }
 
 LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,
+                            ExtentAnalysis &extents,
                             std::optional<Accounting> accounting,
                             PatternRewriter &rewriter) {
   auto [base, layout] = stripTransposes(op);
@@ -282,7 +286,7 @@ LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,
   // The transpose can go down, or up. With the last two axes exchanged, which a
   // matmul on one side may take for free, part of it can go each way.
   Layout identity = identityLayout(rankOf(base));
-  Search search(weights, accounting);
+  Search search(weights, extents, accounting);
   Move best;
   auto consider = [&](const Layout &target, LinearForm form) {
     if (Move found = search.run(base, target, form); found < best)

@@ -3,6 +3,7 @@
 #ifndef MIL_PASSES_TRANSFORMS_TRANSPOSES_SEARCH_H
 #define MIL_PASSES_TRANSFORMS_TRANSPOSES_SEARCH_H
 
+#include "dialect/extents/ExtentAnalysis.h"
 #include "passes/transforms/Cost.h"
 #include "passes/transforms/transposes/Weights.h"
 
@@ -11,6 +12,7 @@ namespace mil {
 /// Changes the layout of the ops around `op`, if that costs less; see
 /// `foldTransposes`. Since the cost falls each time, repeating this must end.
 mlir::LogicalResult moveTranspose(TransposeOp op, WeightTransposer &weights,
+                                  ExtentAnalysis &extents,
                                   std::optional<Accounting> accounting,
                                   mlir::PatternRewriter &rewriter);
 

@@ -68,14 +68,15 @@ static bool keepsDynamicAxes(Operation *reshape, ExtentAnalysis *given) {
   ExtentAnalysis &extents = given ? *given : nearby;
   auto op = dyn_cast<ReshapeOp>(reshape);
   std::optional<Exprs> asked = extents.elementsOf(op ? op.getShape() : nullptr);
-  // The number of elements stays, so no extent shrinks unless another grows.
+  // Converters pass extents through uint16. That can shrink one but enlarges
+  // none, and the number of elements stays.
   if (asked && llvm::all_of(llvm::zip(from, to), [&](auto axes) {
         auto [before, after] = axes;
-        return !extents.rangeOf((*asked)[after]).contains(-1) &&
-               extents.isAtMost((*asked)[after], extents.extentOf(x, before));
+        return (*asked)[after] ==
+               extents.narrow(extents.extentOf(x, before), {0, UINT16_MAX});
       }))
     return true;
-  // For the same reason, the others settle the last one.
+  // The number of elements settles the last one.
   return llvm::count_if(llvm::zip(from, to), [&](auto axes) {
            auto [before, after] = axes;
            AffineExpr extent = extents.extentOf(x, before);
