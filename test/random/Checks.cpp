@@ -13,6 +13,7 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "test/random/Dice.h"
 #include "test/random/Ledger.h"
+#include "test/random/Sizes.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -111,13 +112,28 @@ std::string applyPasses(const std::string &passes, const Program &source,
          outcome.errors;
 }
 
-std::string checkPasses(const std::string &passes, const Program &program,
-                        const Outcome &expected, double tolerance) {
-  Program copy = program.clone();
-  bool changed = false;
-  if (std::string fault = applyPasses(passes, program, copy, expected, changed);
-      !fault.empty() || !changed)
-    return fault;
+/// Gives the first fault that `check` finds with the program at another size.
+std::string atOtherSizes(
+    const Program &program, bool mayBeRefused,
+    function_ref<std::string(const Program &, const Outcome &)> check) {
+  for (const std::vector<Tensor> &inputs : resizedInputs(program)) {
+    Program resized = {program.module.get().clone(), inputs};
+    Outcome expected = expectationOf(resized);
+    expected.mayBeRefused =
+        mayBeRefused ||
+        llvm::any_of(inputs, [](const Tensor &input) { return !input.size(); });
+    if (std::string fault = check(resized, expected); !fault.empty())
+      return fmt::format(
+          "on inputs of {}, {}",
+          fmt::join(llvm::map_to_vector(inputs, std::mem_fn(&Tensor::typeName)),
+                    " "),
+          fault);
+  }
+  return {};
+}
+
+std::string compareRewritten(const Program &copy, const Program &program,
+                             const Outcome &expected, double tolerance) {
   std::string fault = compare(runReference(copy), expected, tolerance);
   if (fault.empty())
     return {};
@@ -127,6 +143,26 @@ std::string checkPasses(const std::string &passes, const Program &program,
   bool isRounding = succeeded(rounded.results) &&
                     compare(runReference(copy), rounded, 0).empty();
   return isRounding ? "" : fault;
+}
+
+std::string checkPasses(const std::string &passes, const Program &program,
+                        const Outcome &expected, double tolerance) {
+  Program copy = program.clone();
+  bool changed = false;
+  if (std::string fault = applyPasses(passes, program, copy, expected, changed);
+      !fault.empty() || !changed)
+    return fault;
+  std::string fault = compareRewritten(copy, program, expected, tolerance);
+  if (!fault.empty() || StringRef(passes).contains("mil-fix-shapes"))
+    return fault;
+  return atOtherSizes(program, expected.mayBeRefused,
+                      [&](const Program &resized, const Outcome &wanted) {
+                        copy.inputs = resized.inputs;
+                        return failed(wanted.results)
+                                   ? ""
+                                   : compareRewritten(copy, resized, wanted,
+                                                      tolerance);
+                      });
 }
 
 /// For a pass that lowers or only reports, of which a valid program is all that
@@ -260,14 +296,27 @@ bool ignoresRounding(const Outcome &found, const Outcome &exact,
          missed.size() > differing.size() * 9 / 10;
 }
 
-std::string checkJit(const JitOptions &options, const Program &program,
-                     const Outcome &exact) {
-  Outcome expected = exact;
-  if (options.precision == Precision::Fp16) {
+std::string compareJit(const Outcome &found, const Program &program,
+                       const Outcome &expected) {
+  if (succeeded(found.results) && failed(expected.results) &&
+      !expected.meetsLimit())
+    return "it runs, but the reference evaluator says:" + expected.errors;
+  return compare(found, expected, toleranceFor(program));
+}
+
+Outcome inPrecision(Precision precision, const Program &program,
+                    Outcome expected) {
+  if (precision == Precision::Fp16) {
     Outcome rounded = runReference(program, Precision::Fp16);
     expected.results = std::move(rounded.results);
     expected.errors = std::move(rounded.errors);
   }
+  return expected;
+}
+
+std::string checkJit(const JitOptions &options, const Program &program,
+                     const Outcome &exact) {
+  Outcome expected = inPrecision(options.precision, program, exact);
   std::unique_ptr<JitExecutable> jit;
   // The second call meets what the first left in the arena.
   for (int call = 0; call < 2; ++call) {
@@ -279,17 +328,20 @@ std::string checkJit(const JitOptions &options, const Program &program,
       return jit ? run(*jit, program) : Results();
     });
     if (isIncomplete(program))
-      break;
-    if (succeeded(found.results) && failed(expected.results) &&
-        !expected.meetsLimit())
-      return "it runs, but the reference evaluator says:" + expected.errors;
-    if (std::string fault = compare(found, expected, toleranceFor(program));
+      return {};
+    if (std::string fault = compareJit(found, program, expected);
         !fault.empty() || !jit)
       return fault;
     if (ignoresRounding(found, exact, expected))
       return "it gives the results of fp32, not those of fp16";
   }
-  return {};
+  return atOtherSizes(
+      program, expected.mayBeRefused,
+      [&](const Program &resized, const Outcome &wanted) {
+        return compareJit(observe(resized, [&] { return run(*jit, resized); }),
+                          resized,
+                          inPrecision(options.precision, resized, wanted));
+      });
 }
 
 } // namespace
@@ -342,6 +394,7 @@ std::vector<Check> passChecks(uint64_t seed) {
                                      "mil-fix-shapes",
                                      "mil-fold-casts",
                                      "mil-fold-constants",
+                                     "mil-fold-extents",
                                      "mil-fold-into-products",
                                      "mil-fold-transposes",
                                      "mil-fuse-activations",

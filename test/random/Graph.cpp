@@ -5,6 +5,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
+#include "test/random/Sizes.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -43,6 +44,7 @@ Program Graph::finish() {
       op.erase();
   });
   program.removeUnusedInputs();
+  listSizes(program, *this);
   return std::move(program);
 }
 
@@ -98,13 +100,23 @@ Value Graph::input(const Shape &shape, DType type, double low, double high) {
   for (int64_t &extent : declared)
     if (isDynamic && !shape.empty() && percent(30))
       extent = ShapedType::kDynamic;
-  Value value =
-      program.addInput(RankedTensorType::get(
-                           declared, toElementType(builder.getContext(), type)),
-                       contents);
-  samples[value] = {contents};
-  pool.push_back(value);
+  Value value = declare(declared, contents);
   return shape.empty() ? unary("squeeze", value) : value;
+}
+
+Value Graph::flexibleInput(const Shape &shape, const Flags &axes) {
+  Shape declared = shape;
+  for (size_t axis : llvm::seq(shape.size()))
+    if (axes[axis])
+      declared[axis] = ShapedType::kDynamic;
+  return declare(declared, tensor(shape, floatType, -2, 2));
+}
+
+Value Graph::declare(const Shape &declared, const Tensor &contents) {
+  Value value = program.addInput(
+      typeOf(builder.getContext(), contents).clone(declared), contents);
+  samples[value] = {contents};
+  return pool.emplace_back(value);
 }
 
 Value Graph::state(const Shape &shape) {

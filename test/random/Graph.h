@@ -65,6 +65,8 @@ public:
   Value partner(Value x);
 
   Value input(const Shape &shape, DType type, double low = -2, double high = 2);
+  /// Of floats, and flexible on `axes` even if the program is not.
+  Value flexibleInput(const Shape &shape, const Flags &axes);
   Value state(const Shape &shape);
   Value constant(const Tensor &tensor);
   Value constant(const Shape &shape, DType type, double low, double high);
@@ -107,6 +109,7 @@ public:
   int depth = 0;
 
 private:
+  Value declare(const Shape &declared, const Tensor &contents);
   Values materialize(const Arg &argument, DType numberType);
   mlir::Operation *draft(llvm::StringRef kind, llvm::ArrayRef<Arg> arguments);
   mlir::Operation *withResults(mlir::Operation *draft);

@@ -14,6 +14,7 @@
 #include "lib/support/Limits.h"
 #include "mlir/IR/Verifier.h"
 #include "test/random/OddValues.h"
+#include "test/random/Sizes.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
@@ -299,6 +300,7 @@ Program mutate(Program program, uint64_t seed) {
       --edits;
     }
   }
+  unlistBrokenSizes(program);
   return program;
 }
 

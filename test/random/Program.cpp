@@ -3,6 +3,7 @@
 #include "test/random/Program.h"
 
 #include "dialect/Constants.h"
+#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/TypeInference.h"
@@ -46,6 +47,7 @@ void Program::removeUnusedInputs() {
     (void)function().eraseArgument(index);
     inputs.erase(inputs.begin() + index);
   }
+  pruneFlexibleShapes(function());
 }
 
 void Program::removeUnused() {

@@ -9,7 +9,8 @@ void addRandomRecipe(Graph &g) {
     std::vector<Recipe> all;
     for (llvm::ArrayRef<Recipe> family :
          {arithmeticRecipes(), layoutRecipes(), layerRecipes(),
-          patternRecipes(), transformerRecipes(), controlRecipes()})
+          patternRecipes(), transformerRecipes(), controlRecipes(),
+          extentRecipes()})
       for (const Recipe &recipe : family)
         all.insert(all.end(), recipe.weight, recipe);
     return all;

@@ -19,6 +19,7 @@ llvm::ArrayRef<Recipe> layerRecipes();
 llvm::ArrayRef<Recipe> patternRecipes();
 llvm::ArrayRef<Recipe> transformerRecipes();
 llvm::ArrayRef<Recipe> controlRecipes();
+llvm::ArrayRef<Recipe> extentRecipes();
 
 void addRandomRecipe(Graph &g);
 
