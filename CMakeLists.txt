@@ -9,6 +9,7 @@ endif()
 project(mil-mlir VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MIL_BUILD_TESTS "Build the unit tests and the test plugins" ON)
+option(MIL_ASSERTIONS "Keep assertions, those in MLIR's headers too" OFF)
 option(MIL_FUZZ "Build the fuzz targets, and all else under ASan and UBSan" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
@@ -18,9 +19,7 @@ include(Components)
 include(Protobuf)
 
 if(MIL_FUZZ)
-  # The assertions in MLIR's headers catch bad casts, and overruns that stay
-  # inside a context's memory.
-  add_compile_options(-UNDEBUG -gline-tables-only
+  add_compile_options(-gline-tables-only
                       -fsanitize=address,undefined,fuzzer-no-link
                       -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)

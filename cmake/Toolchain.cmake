@@ -16,6 +16,11 @@ if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
   add_compile_definitions(NDEBUG)
 endif()
+# The assertions in MLIR's headers catch bad casts, and overruns that stay
+# inside a context's memory, where sanitizers do not look.
+if(MIL_ASSERTIONS OR MIL_FUZZ)
+  add_compile_options(-UNDEBUG)
+endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers
                     -fno-semantic-interposition)
