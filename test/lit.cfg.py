@@ -24,6 +24,7 @@ config.environment["MIL_CACHE_DIR"] = str(build / "test" / "cache")
 config.environment["MIL_VERIFY_JIT"] = "1"
 config.substitutions += [
     ("%shared", str(shared)),
+    ("%brief", f"{sys.executable} {root}/utils/brief_mil.py"),
     ("%build", str(build)),
     ("%root", str(root)),
     ("%python", sys.executable),

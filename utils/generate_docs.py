@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes docs/ops.md and docs/passes.md from the TableGen definitions."""
+"""Writes docs/ops.md and docs/passes.md from the TableGen definitions and test/examples."""
 
 import argparse
 import json
@@ -11,6 +11,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+from brief_mil import brief
 
 ROOT = Path(__file__).resolve().parent.parent
 LLVM = Path(os.environ.get("LLVM_PREFIX", "/usr/lib/llvm-22"))
@@ -28,7 +30,10 @@ Each op of MIL is the op of the same name in the `mil` dialect: `layer_norm` is 
 
 PASSES_INTRODUCTION = """\
 `mil-opt` runs passes in the order of its flags. Options go in one string, with spaces between:
-`--pass="first=1 second=2"`."""
+`--pass="first=1 second=2"`.
+
+Each example is a test in `test/examples`. It is shown with its constants written in place, and
+`...` for what lies in a weight file."""
 
 Record = dict[str, Any]
 
@@ -151,6 +156,14 @@ def ops_page() -> str:
     )
 
 
+def example(name: str) -> list[str]:
+    """What the pass's test gives it, and what it must give back."""
+    test = (ROOT / "test" / "examples" / f"{name}.test").read_text()
+    commands, source, result = re.split(r"^//--- .*\n", test, flags=re.M)
+    (flag,) = re.findall(rf'--{name}(?:="[^"]*")?(?=\s)', commands)
+    return [f"```\n{brief(source)}```", f"With {code(flag)}:", f"```\n{result}```"]
+
+
 def passes_page() -> str:
     # Each file is compiled alone, so two may define the same helper.
     passes = [
@@ -162,7 +175,7 @@ def passes_page() -> str:
     for record, options in sorted(passes, key=lambda found: found[0]["argument"]):
         flag = code("--" + record["argument"])
         index.append([link(flag), record["summary"]])
-        sections += [f"## {flag}", *prose(record)]
+        sections += [f"## {flag}", *prose(record), *example(record["argument"])]
         rows = [
             [
                 code(option["argument"]),

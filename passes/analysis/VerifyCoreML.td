@@ -8,13 +8,5 @@ def VerifyCoreMLPass : Pass<"mil-verify-coreml", "::mlir::ModuleOp"> {
     Checks the program, its description and, in a pipeline, how the stages fit,
     against [Core ML's rules](containers.md#core-mls-rules). Each fault is an
     error, so the pass fails if there is any. It needs no weights.
-
-    ```
-    func main<ios18>(state<tensor<fp32, [2]>> sum, tensor<fp32, [2]> x) {
-    ```
-    gives
-    ```
-    error: state 'sum' is fp32; Core ML's states are fp16 or int8, and of a fixed shape [state]
-    ```
   }];
 }

@@ -10,17 +10,6 @@ def LintAnePass : Pass<"mil-lint-ane", "::mlir::ModuleOp"> {
 
     `rules`, `skip` and `fail-on` take the ids of rules, the risks `placement`,
     `results` and `speed`, `default` for all that are not disputed, or `all`.
-
-    ```
-    tensor<fp32, [1, 64]> y = relu(x = x);
-    ```
-    gives
-    ```
-    Neural Engine risks on the M1:
-    fp32 (1): fp32 arithmetic runs off the Neural Engine [placement, documented]
-      relu 'y' line 4
-      fix: --mil-cast-fp16
-    ```
   }];
   let options = [
     Option<"chip", "chip", "std::string", "\"m1\"",

@@ -15,22 +15,6 @@ def ConvertMILToLinalg : Pass<"convert-mil-to-linalg", "::mlir::ModuleOp"> {
       A dictionary is the tensor of its values.
     - A string label is an index into the result's `mil.labels`.
     - What depends on run-time shapes or data is checked by `cf.assert`.
-
-    ```
-    tensor<fp32, [4]> y = relu(x = x);
-    ```
-
-    becomes
-
-    ```mlir
-    %0 = tensor.empty() : tensor<4xf32>
-    %1 = linalg.generic {...} ins(%x : tensor<4xf32>) outs(%0 : tensor<4xf32>) {
-    ^bb0(%in: f32, %out: f32):
-      %zero = arith.constant 0.0 : f32
-      %2 = arith.maximumf %in, %zero : f32
-      linalg.yield %2 : f32
-    } -> tensor<4xf32>
-    ```
   }];
   let options = [
     Option<"roundResults", "round-results", "bool", "true",

@@ -13,15 +13,5 @@ def LowerToLLVM : Pass<"mil-lower-to-llvm", "::mlir::ModuleOp"> {
     row-major memrefs, which it does not change, and gives ones that the caller
     frees. The code calls the C library, and `memrefCopy` of MLIR's
     `mlir_c_runner_utils`.
-
-    ```
-    func main<ios17>(tensor<fp32, [4]> x) { ... } -> (y);
-    ```
-
-    becomes
-
-    ```mlir
-    llvm.func @_mlir_ciface_main(%result: !llvm.ptr, %x: !llvm.ptr)
-    ```
   }];
 }

@@ -17,17 +17,6 @@ def FixShapesPass : Pass<"mil-fix-shapes", "::mlir::ModuleOp"> {
 
     In a pipeline, each stage also gets the shapes that earlier ones give it. A
     shape at which a value has no elements gets a warning.
-
-    ```
-    func main<ios18>(tensor<fp16, [1, ?]> x) {
-        tensor<int32, [2]> size = shape(x = x);
-        tensor<fp16, [1, ?]> y = slice_by_size(begin = [0, 0], size = size, x = table);
-    ```
-    becomes, with `x=1x100`,
-    ```
-    func main<ios18>(tensor<fp16, [1, 100]> x) {
-        tensor<fp16, [1, 100]> y = slice_by_size(begin = [0, 0], size = [1, 100], x = table);
-    ```
   }];
   let options = [
     ListOption<"shapes", "shapes", "std::string",

@@ -12,16 +12,6 @@ def FoldConstantsPass : Pass<"mil-fold-constants", "::mlir::ModuleOp"> {
     A large result is folded only if it replaces weights of at least its size
     that nothing else needs, in any function. Compressed weights stay as they
     are, and so do random ops and ops that would overflow.
-
-    ```
-    sizes = shape(x = x);
-    rows = gather(axis = 0, indices = 1, x = sizes);
-    y = mul(x = rows, y = 2);
-    ```
-    becomes, where `x` is `[?, 8]`,
-    ```
-    y = const()[val = 16];
-    ```
   }];
   let options = [
     Option<"maxGrowth", "max-growth", "int64_t", "256",

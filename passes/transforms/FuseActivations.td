@@ -11,17 +11,5 @@ def FuseActivationsPass : Pass<"mil-fuse-activations", "::mlir::ModuleOp"> {
 
     A clamp that is scaled to range from 0 to 1, such as `relu6(x + 3) / 6`,
     becomes `sigmoid_hard`. MIL has no hard swish, so that is one `mul` more.
-
-    ```
-    a = mul(x = x, y = 0.70710678);
-    b = erf(x = a);
-    c = add(x = b, y = 1);
-    d = mul(x = x, y = 0.5);
-    y = mul(x = c, y = d);
-    ```
-    becomes
-    ```
-    y = gelu(mode = "EXACT", x = x);
-    ```
   }];
 }

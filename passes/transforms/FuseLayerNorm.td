@@ -13,19 +13,5 @@ def FuseLayerNormPass : Pass<"mil-fuse-layer-norm", "::mlir::ModuleOp"> {
     MIL has no RMS norm, so that becomes a square, a `reduce_mean`, an `rsqrt`
     that holds the epsilon, and a `mul`. A sum of squares is one op fewer, but
     overflows fp16 sooner, so it is written only where the model had a sum.
-
-    ```
-    mean = reduce_mean(axes = [-1], keep_dims = true, x = x);
-    centred = sub(x = x, y = mean);
-    squares = square(x = centred);
-    variance = reduce_mean(axes = [-1], keep_dims = true, x = squares);
-    inverse = rsqrt(epsilon = 1e-5, x = variance);
-    unit = mul(x = centred, y = inverse);
-    y = mul(x = unit, y = gamma);
-    ```
-    becomes
-    ```
-    y = layer_norm(axes = [2], epsilon = 1e-5, gamma = gamma, x = x);
-    ```
   }];
 }

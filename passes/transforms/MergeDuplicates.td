@@ -8,16 +8,5 @@ def MergeDuplicatesPass : Pass<"mil-merge-duplicates", "::mlir::ModuleOp"> {
     Constants merge when they have one type and are equal bit for bit, and such
     weights are stored once for all functions. Random ops are different values,
     and so are reads of a state on either side of a write to that state.
-
-    ```
-    a = exp(x = x);
-    b = exp(x = x);
-    y = add(x = a, y = b);
-    ```
-    becomes
-    ```
-    a = exp(x = x);
-    y = add(x = a, y = a);
-    ```
   }];
 }

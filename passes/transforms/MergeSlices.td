@@ -9,14 +9,5 @@ def MergeSlicesPass : Pass<"mil-merge-slices", "::mlir::ModuleOp"> {
     keeps every element becomes a `reshape`, or nothing. A `concat` of
     neighbouring slices becomes one slice, and that of all the results of a
     `split` becomes its operand.
-
-    ```
-    a = slice_by_index(begin = [2], end = [10], stride = [2], x = x);
-    y = slice_by_size(begin = [1], size = [2], x = a);
-    ```
-    becomes
-    ```
-    y = slice_by_index(begin = [4], end = [7], stride = [2], x = x);
-    ```
   }];
 }

@@ -20,17 +20,5 @@ def OptimizePass : Pass<"mil-optimize", "::mlir::ModuleOp"> {
     It keeps the interface and the opset, and compressed weights stay
     compressed. It undoes a layout made for the Neural Engine, such as attention
     split by head, so run it before any pass that makes one.
-
-    ```
-    a = matmul(transpose_y = true, x = x, y = w);
-    b = add(x = a, y = c);
-    s = sigmoid(x = b);
-    y = mul(x = b, y = s);
-    ```
-    becomes
-    ```
-    b = linear(bias = c, weight = w, x = x);
-    y = silu(x = b);
-    ```
   }];
 }

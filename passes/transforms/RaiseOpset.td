@@ -15,16 +15,6 @@ def RaiseOpsetPass : Pass<"mil-raise-opset", "::mlir::ModuleOp"> {
     - Parameters that an opset added are written with their defaults.
 
     A function that is already at the opset, or later, stays as it is.
-
-    ```
-    w = constexpr_lut_to_dense()[indices = tensor<uint8, [16]>(...),
-        lut = tensor<fp16, [16]>(...), shape = [4, 8]];
-    ```
-    becomes
-    ```
-    w = constexpr_lut_to_dense(indices = tensor<uint4, [4, 8]>(...),
-        lut = tensor<fp16, [1, 1, 16, 1]>(...));
-    ```
   }];
   let options = [
     Option<"opset", "opset", "std::string", "\"ios18\"", "ios16, ios17 or ios18">,

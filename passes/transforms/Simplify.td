@@ -7,15 +7,6 @@ def RemoveDeadOpsPass : Pass<"mil-remove-dead-ops", "::mlir::ModuleOp"> {
   let description = [{
     Writes to a state and unknown ops stay, and so does every input and state
     of the interface.
-
-    ```
-    unused = exp(x = x);
-    y = relu(x = x);
-    ```
-    becomes
-    ```
-    y = relu(x = x);
-    ```
   }];
 }
 
@@ -26,15 +17,6 @@ def RemoveNoOpsPass : Pass<"mil-remove-no-ops", "::mlir::ModuleOp"> {
     the first power, `concat` of one value, `split` into one, `tile` and `pad`
     by nothing, and `select` on a constant condition. An op that broadcasts its
     operand stays. Without `x + 0`, a negative zero keeps its sign.
-
-    ```
-    same = mul(x = x, y = 1);
-    y = relu(x = same);
-    ```
-    becomes
-    ```
-    y = relu(x = x);
-    ```
   }];
 }
 
@@ -44,16 +26,6 @@ def FoldCastsPass : Pass<"mil-fold-casts", "::mlir::ModuleOp"> {
     Removes a cast to the operand's own type, and the first of two casts if its
     result holds every value of its operand. A cast that rounds, truncates or
     wraps is part of the model's result, and stays.
-
-    ```
-    wide = cast(dtype = "fp32", x = half);
-    back = cast(dtype = "fp16", x = wide);
-    y = relu(x = back);
-    ```
-    becomes
-    ```
-    y = relu(x = half);
-    ```
   }];
 }
 
@@ -63,14 +35,5 @@ def MergeReshapesPass : Pass<"mil-merge-reshapes", "::mlir::ModuleOp"> {
     A chain of `reshape`, `squeeze`, `expand_dims` and `flatten2d` becomes one
     `reshape`, or nothing. A computed shape with one unknown extent becomes a
     constant with -1.
-
-    ```
-    a = squeeze(axes = [3], x = x);
-    y = reshape(shape = [1, 8, -1], x = a);
-    ```
-    becomes
-    ```
-    y = reshape(shape = [1, 8, 128], x = x);
-    ```
   }];
 }

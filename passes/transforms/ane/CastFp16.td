@@ -18,16 +18,6 @@ def CastFp16Pass : Pass<"mil-cast-fp16", "::mlir::ModuleOp"> {
     [checks its work](neural-engine.md#the-check): it repairs what departs from
     the source, and fails if an error stays beyond `tolerance`. Without them it
     says that nothing was checked.
-
-    ```
-    tensor<fp32, [4, 8]> y = linear(weight = w, x = x);
-    ```
-    becomes
-    ```
-    tensor<fp16, [4, 16]> x_fp16 = cast(dtype = "fp16", x = x);
-    tensor<fp16, [4, 8]> y_0 = linear(weight = w, x = x_fp16);
-    tensor<fp32, [4, 8]> y = cast(dtype = "fp32", x = y_0);
-    ```
   }];
   let options = [
     ListOption<"inputs", "inputs", "std::string",

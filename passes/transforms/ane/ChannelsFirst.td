@@ -14,16 +14,5 @@ def ChannelsFirstPass : Pass<"mil-channels-first", "::mlir::ModuleOp"> {
 
     A value in the new layout has its old name with `_nchw` added. Unlike
     `linear`, a `conv` refuses a dynamic sequence that turns out to be empty.
-
-    Before:
-    ```
-    tensor<fp16, [1, 50, 32]> n = layer_norm(axes = [-1], x = x);
-    tensor<fp16, [1, 50, 64]> y = linear(weight = w, x = n);
-    ```
-    After, between one transpose of `x` and one of `y_nchw`:
-    ```
-    tensor<fp16, [1, 32, 1, 50]> n_nchw = layer_norm(axes = [1], x = moved);
-    tensor<fp16, [1, 64, 1, 50]> y_nchw = conv(weight = w, x = n_nchw);
-    ```
   }];
 }

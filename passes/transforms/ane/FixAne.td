@@ -9,14 +9,6 @@ def FixAnePass : Pass<"mil-fix-ane", "::mlir::ModuleOp"> {
 
     Results on finite values stay the same to fp16's precision, except that a
     fully masked row gives numbers in place of NaN.
-
-    ```
-    m = logical_and(x = a, y = b);
-    ```
-    becomes, with casts to fp16 before it and to bool after,
-    ```
-    product = mul(x = a_fp16, y = b_fp16);
-    ```
   }];
   let options = [
     Option<"chip", "chip", "std::string", "\"m1\"", "m1 to m5, or a13 to a18">,

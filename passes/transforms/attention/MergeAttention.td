@@ -31,22 +31,6 @@ def MergeAttentionPass : Pass<"mil-merge-attention", "::mlir::func::FuncOp"> {
     `select` acts as an added mask, so it no longer hides a score of NaN or inf.
     One with a finite fill must be the layer's only mask, unless it is in fp32
     and below -1e30. A row that it blocks wholly keeps its equal weights.
-
-    Before:
-
-    ```
-    tensor<fp16, [1, 8, 64, 64]> s = matmul(transpose_y = bool(true), x = q, y = k);
-    tensor<fp16, [1, 8, 64, 64]> t = mul(x = s, y = fp16(0.25));
-    tensor<fp16, [1, 8, 64, 64]> u = add(x = t, y = mask);
-    tensor<fp16, [1, 8, 64, 64]> w = softmax(x = u);
-    tensor<fp16, [1, 8, 64, 16]> y = matmul(x = w, y = v);
-    ```
-
-    After:
-
-    ```
-    tensor<fp16, [1, 8, 64, 16]> y = scaled_dot_product_attention(attn_mask = mask, key = k, query = q, value = v);
-    ```
   }];
   let options = [
     Option<"dropQuantization", "drop-quantization", "bool", "false",

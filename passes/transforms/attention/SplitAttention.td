@@ -15,22 +15,6 @@ def SplitAttentionPass : Pass<"mil-split-attention", "::mlir::ModuleOp"> {
 
     `max-score-bytes` takes fewer heads first, then fewer queries, then fewer
     keys. It leaves alone an attention whose scores already fit.
-
-    Before:
-
-    ```
-    tensor<fp16, [1, 2, 64, 16]> y = scaled_dot_product_attention(key = k, query = q, value = v);
-    ```
-
-    After `heads=1`, with the slices `q0`, `k0` and `v0` and the second head left out:
-
-    ```
-    tensor<fp16, [1, 2, 64, 16]> scaled = mul(x = q, y = fp16(0.25));
-    tensor<fp16, [1, 1, 64, 64]> s0 = matmul(transpose_y = bool(true), x = q0, y = k0);
-    tensor<fp16, [1, 1, 64, 64]> w0 = softmax(axis = int32(3), x = s0);
-    tensor<fp16, [1, 1, 64, 16]> y0 = matmul(x = w0, y = v0);
-    tensor<fp16, [1, 2, 64, 16]> y = concat(axis = int32(1), values = (y0, y1));
-    ```
   }];
   let options = [
     Option<"heads", "heads", "int64_t", "0", "Heads in each group">,

@@ -21,15 +21,6 @@ def DequantizePass : Pass<"mil-dequantize", "::mlir::ModuleOp"> {
     Expands every `constexpr_*` form and every chain of them, bit for bit as MIL
     defines them. It holds one weight in memory at a time, and a weight that
     functions share is written once.
-
-    ```
-    w = constexpr_lut_to_dense(indices = tensor<uint1, [1, 4]>([[0, 1, 1, 0]]),
-        lut = tensor<fp16, [1, 1, 2, 1]>([[[[-1], [3]]]]));
-    ```
-    becomes
-    ```
-    w = const()[val = tensor<fp16, [1, 4]>([[-1, 3, 3, -1]])];
-    ```
   }];
   let options = WeightSelection<"0">.options;
 }
@@ -49,15 +40,6 @@ def PalettizePass : Pass<"mil-palettize", "::mlir::ModuleOp"> {
     It needs ios16, or ios18 for 3 bits and for groups. A weight stays dense if
     it is not finite, if it would not shrink, or if `group-size` does not divide
     its output channels.
-
-    ```
-    w = const()[val = tensor<fp16, [64, 128]>(...)];
-    ```
-    becomes, with `bits=4 group-size=16`,
-    ```
-    w = constexpr_lut_to_dense(indices = tensor<uint4, [64, 128]>(...),
-        lut = tensor<fp16, [4, 1, 16, 1]>(...));
-    ```
   }];
   let options = [
     Option<"bits", "bits", "unsigned", "6", "Bits in an index: 1, 2, 3, 4, 6 or 8">,
@@ -80,15 +62,6 @@ def QuantizePass : Pass<"mil-quantize", "::mlir::ModuleOp"> {
     It needs ios16, or ios18 for 4 bits and for blocks. A weight stays dense if
     it is not finite, if it would not shrink, or if `block-size` does not divide
     its input channels.
-
-    ```
-    w = const()[val = tensor<fp16, [64, 128]>(...)];
-    ```
-    becomes, with `bits=4 block-size=32`,
-    ```
-    w = constexpr_blockwise_shift_scale(data = tensor<int4, [64, 128]>(...),
-        scale = tensor<fp16, [64, 4]>(...));
-    ```
   }];
   let options = [
     Option<"bits", "bits", "unsigned", "8", "Bits in an integer: 4 or 8">,

@@ -10,20 +10,6 @@ def ExtractPass : Pass<"mil-extract", "::mlir::ModuleOp"> {
     still needed. So do the writes to a state that the subgraph reads afterwards,
     and those of values that it computes. A new input or output of a type that
     Core ML's arrays lack, such as `bool`, passes as `int32`.
-
-    ```
-    func main<ios18>(tensor<fp16, [4]> x) {
-        a = exp(x = x);
-        b = relu(x = a);
-        y = sin(x = b);
-    } -> (y);
-    ```
-    becomes, with `inputs=a outputs=b`,
-    ```
-    func main<ios18>(tensor<fp16, [4]> a) {
-        b = relu(x = a);
-    } -> (b);
-    ```
   }];
   let options = [
     ListOption<"inputs", "inputs", "std::string", "The values that become inputs">,

@@ -23,15 +23,5 @@ def FoldIntoProductsPass : Pass<"mil-fold-into-products", "::mlir::ModuleOp"> {
     weight has another use that does not change in the same way. In fp16 a
     single factor above 1 on the result stays too, because it may restore a
     product that was scaled down to keep its sums in range.
-
-    ```
-    a = linear(weight = w, x = x);
-    b = mul(x = a, y = 0.5);
-    y = add(x = b, y = c);
-    ```
-    becomes
-    ```
-    y = linear(bias = c, weight = half_of_w, x = x);
-    ```
   }];
 }

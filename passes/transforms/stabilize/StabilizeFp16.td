@@ -27,16 +27,6 @@ def StabilizeFp16Pass : Pass<"mil-stabilize-fp16", "::mlir::ModuleOp"> {
 
     Without `inputs`, every formula of the first kind gets its safe form, and
     nothing is run.
-
-    ```
-    e = exp(x = x);
-    s = reduce_sum(axes = [-1], keep_dims = true, x = e);
-    y = real_div(x = e, y = s);
-    ```
-    becomes
-    ```
-    y = softmax(axis = 1, x = x);
-    ```
   }];
   let options = [
     ListOption<"inputs", "inputs", "std::string",

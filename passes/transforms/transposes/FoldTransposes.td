@@ -22,22 +22,5 @@ def FoldTransposesPass : Pass<"mil-fold-transposes", "::mlir::ModuleOp"> {
 
     A transposed constant is stored transposed, in its own encoding, unless
     something else uses its data; weights never grow.
-
-    Before:
-
-    ```
-    tensor<fp16, [1, 50, 32]> p = linear(weight = w, x = x);
-    tensor<fp16, [1, 50, 4, 8]> h = reshape(shape = tensor<int32, [4]>([1, 50, 4, 8]), x = p);
-    tensor<fp16, [1, 4, 50, 8]> v = transpose(perm = tensor<int32, [4]>([0, 2, 1, 3]), x = h);
-    tensor<fp16, [1, 4, 50, 8]> y = matmul(x = weights, y = v);
-    ```
-
-    After:
-
-    ```
-    tensor<fp16, [1, 32, 50]> product = matmul(transpose_y = bool(true), x = w, y = x);
-    tensor<fp16, [1, 4, 8, 50]> heads = reshape(shape = tensor<int32, [4]>([1, 4, 8, 50]), x = product);
-    tensor<fp16, [1, 4, 50, 8]> y = matmul(transpose_y = bool(true), x = weights, y = heads);
-    ```
   }];
 }
