@@ -28,3 +28,4 @@ mil_forward_folder(passes/analysis/lint passes/lint
 mil_forward_folder(passes/transforms passes/transforms/transposes
                    FoldTransposes.h FoldTransposes.h.inc)
 mil_forward_folder(passes/transforms passes/transforms/products FoldIntoProducts.h.inc)
+mil_forward(passes/transforms/views/DynamicAxes.h dialect/extents/ExtentAnalysis.h)
