@@ -12,6 +12,7 @@
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/cache/Padding.h"
 #include "passes/transforms/cache/Positions.h"
+#include "passes/transforms/extents/FoldExtents.h"
 
 using namespace mlir;
 
@@ -136,7 +137,7 @@ static LogicalResult makeStatic(func::FuncOp function, const MovingCache &cache,
                             cache.capacity))))
     return failure();
   if (failed(setInputShapes(function, *fixed)) ||
-      failed(foldConstants(function)))
+      failed(foldConstants(function)) || failed(foldExtents(function)))
     return failure();
   auto checkFixed = [](Operation *op) -> WalkResult {
     for (Value result : op->getResults())
