@@ -7,9 +7,8 @@ import numpy as np
 from .eager import softmax
 from .program import Array, Program, Type, Value
 
-LAYERS, HEADS, DEPTH, VOCABULARY, CAPACITY = 2, 2, 8, 50, 32
+HEADS, DEPTH, VOCABULARY, CAPACITY = 2, 8, 50, 32
 WIDTH = HEADS * DEPTH
-CACHE = Type("fp16", (LAYERS, 1, HEADS, CAPACITY, DEPTH))
 SCALAR = Type("int32")
 
 
@@ -23,14 +22,17 @@ class Decoder:
 
     attention: str = "matmul"
     positions: str = "range"
+    capacity: int = CAPACITY
+    layers: int = 2
 
     def __post_init__(self) -> None:
+        self.cache = half(self.layers, 1, HEADS, self.capacity, DEPTH)
         rng = np.random.default_rng(0)
         self.embedding, self.places, self.head = (
             rng.normal(size=(rows, WIDTH)).astype(np.float16)
-            for rows in (VOCABULARY, CAPACITY, VOCABULARY)
+            for rows in (VOCABULARY, self.capacity, VOCABULARY)
         )
-        self.weights = (rng.normal(size=(LAYERS, 3, WIDTH, WIDTH)) / 4).astype(np.float16)
+        self.weights = (rng.normal(size=(self.layers, 3, WIDTH, WIDTH)) / 4).astype(np.float16)
 
     def logits(self, ids: list[int]) -> Array:
         """What NumPy gives for the whole text at once, with no cache."""
@@ -45,16 +47,16 @@ class Decoder:
 
     def program(self) -> Program:
         p = self.p = Program()
-        one, some = (1, 1), (1, CAPACITY)
+        one, some = (1, 1), (1, self.capacity)
         p.set_ranges(input_ids=[one, some], mask=[one, one, some, some])
         ids = p.input("input_ids", Type("int32", (1, None)))
         self.mask = p.input("mask", half(1, 1, None, None))
-        self.states = [p.state(name, CACHE) for name in ("keys", "values")]
+        self.states = [p.state(name, self.cache) for name in ("keys", "values")]
         self.past = p.op("sub", SCALAR, x=self.extent(self.mask, 3), y=self.extent(ids, 1))
         self.end = p.op("add", SCALAR, x=self.past, y=self.extent(ids, 1))
         x = p.op("gather", half(1, None, WIDTH), x=p.const(self.embedding, blob=True), indices=ids)
         x = p.op("add", x, x=x, y=self.place())
-        for layer in range(LAYERS):
+        for layer in range(self.layers):
             x = p.op("add", x, x=x, y=self.attend(x, layer))
         head = p.const(self.head, blob=True)
         p.output(p.op("linear", half(1, None, VOCABULARY), name="logits", x=x, weight=head))
@@ -85,15 +87,15 @@ class Decoder:
         end = self.vector(0, 1, HEADS, self.end, DEPTH)
         updated = p.op(
             "slice_update",
-            CACHE,
-            x=p.op("read_state", CACHE, input=state),
+            self.cache,
+            x=p.op("read_state", self.cache, input=state),
             update=new,
             begin=self.vector(layer, 0, 0, self.past, 0),
             end=end,
             squeeze_mask=one_layer,
         )
         p.ops("write_state", [], input=state, data=updated)
-        whole, begin = p.op("read_state", CACHE, input=state), [layer, 0, 0, 0, 0]
+        whole, begin = p.op("read_state", self.cache, input=state), [layer, 0, 0, 0, 0]
         return p.op("slice_by_index", new, x=whole, begin=begin, end=end, squeeze_mask=one_layer)
 
     def attend(self, x: Value, layer: int) -> Value:

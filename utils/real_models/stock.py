@@ -12,6 +12,7 @@ import transformers
 
 from .task import Traceable
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 IOS17, IOS18 = ct.target.iOS17, ct.target.iOS18
 
 
@@ -142,9 +143,7 @@ def stateful_decoder(model: Any, context: int = 2048) -> Any:
 
 def smollm2() -> Any:
     return stateful_decoder(
-        transformers.AutoModelForCausalLM.from_pretrained(
-            "HuggingFaceTB/SmolLM2-135M-Instruct", torch_dtype=torch.float32
-        )
+        transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, torch_dtype=torch.float32)
     )
 
 

@@ -1,0 +1,57 @@
+"""Saves SmolLM2's stock export as llm.mlpackage, and a prompt's token ids as prompt.npy."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+from support import BUILD
+from support.guides import follow
+
+from .census import package
+from .stock import SMOLLM2
+
+PROMPT = "The three largest cities of Italy, and what each of them is known for, are"
+
+
+def export(folder: Path, prompt: str) -> None:
+    shutil.copytree(package("smollm2"), folder / "llm.mlpackage", dirs_exist_ok=True)
+    np.save(folder / "prompt.npy", transformers.AutoTokenizer.from_pretrained(SMOLLM2).encode(prompt))
+
+
+def check(folder: Path) -> bool:
+    """Whether the guide's greedy tokens are PyTorch's."""
+    sys.path.insert(0, str(BUILD / "python"))
+    steps = follow("language-model.md", folder)
+    prompt, tokens = steps["prompt"], steps["tokens"]
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, torch_dtype=torch.float32)
+    logits = model(torch.tensor([prompt + tokens[:-1]])).logits[0, len(prompt) - 1 :]
+    same = int((logits.argmax(-1) == torch.tensor(tokens)).sum())
+    text = transformers.AutoTokenizer.from_pretrained(SMOLLM2).decode(tokens)
+    print(f"{same} of {len(tokens)} tokens are PyTorch's: {text!r}")
+    return same == len(tokens)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("utils/language-model.sh", description=__doc__)
+    parser.add_argument("--prompt", default=PROMPT)
+    parser.add_argument(
+        "--check", action="store_true", help="instead, follows the guide and compares with PyTorch"
+    )
+    args = parser.parse_args()
+    torch.set_grad_enabled(False)
+    if not args.check:
+        export(Path.cwd(), args.prompt)
+        return 0
+    with tempfile.TemporaryDirectory() as scratch:
+        export(Path(scratch), args.prompt)
+        return 0 if check(Path(scratch)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
