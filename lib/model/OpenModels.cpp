@@ -20,21 +20,21 @@ struct OpenModels : DialectInterface::Base<OpenModels> {
   }
 
   std::mutex mutex;
-  std::vector<const Specification *> models;
+  std::vector<Specification *> models;
 };
 
-const Specification *modelHolding(ModuleOp program) {
+Specification *modelHolding(ModuleOp program) {
   OpenModels *open = OpenModels::of(program.getContext());
   if (!open)
     return nullptr;
   std::scoped_lock lock(open->mutex);
-  for (const Specification *model : open->models)
+  for (Specification *model : open->models)
     if (llvm::is_contained(model->programs(), program))
       return model;
   return nullptr;
 }
 
-OpenModel::OpenModel(const Specification &model, MLIRContext *context)
+OpenModel::OpenModel(Specification &model, MLIRContext *context)
     : model(model), all(OpenModels::of(context)) {
   if (!all)
     all = &context->getOrLoadDialect<MILDialect>()->addInterface<OpenModels>();

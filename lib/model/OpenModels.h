@@ -13,21 +13,21 @@
 namespace mil {
 
 /// The outermost model that has `program`, or null if no open model does. Its
-/// descriptions are those that were read.
-const Specification *modelHolding(mlir::ModuleOp program);
+/// descriptions are as they were read, or as the last edit left them.
+Specification *modelHolding(mlir::ModuleOp program);
 
 struct OpenModels;
 
 /// While it lives, `modelHolding` finds `model`.
 class OpenModel {
 public:
-  OpenModel(const Specification &model, mlir::MLIRContext *context);
+  OpenModel(Specification &model, mlir::MLIRContext *context);
   ~OpenModel();
   OpenModel(const OpenModel &) = delete;
   OpenModel &operator=(const OpenModel &) = delete;
 
 private:
-  const Specification &model;
+  Specification &model;
   OpenModels *all;
 };
 

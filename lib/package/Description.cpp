@@ -52,6 +52,11 @@ static void copySignature(const From &from, To &to) {
     to.set_predicted_probabilities(from.predicted_probabilities());
 }
 
+void setOnlySignature(proto::Description &description,
+                      const proto::Signature &signature) {
+  copySignature(signature, description);
+}
+
 proto::Signature signatureOf(const proto::Description &description,
                              StringRef name) {
   for (StringRef wanted : {name, StringRef(description.default_function())})

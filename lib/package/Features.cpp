@@ -66,23 +66,23 @@ static void readArray(const proto::Array &array, Feature &feature) {
                                                      : array.double_default();
 }
 
-static ColorSpace readColorSpace(int32_t code) {
-  switch (code) {
-  case 10:
-    return ColorSpace::Gray;
-  case 20:
-    return ColorSpace::Rgb;
-  case 30:
-    return ColorSpace::Bgr;
-  case 40:
-    return ColorSpace::GrayFp16;
-  default:
-    return ColorSpace::None;
-  }
+static constexpr std::pair<ColorSpace, int32_t> colorSpaces[] = {
+    {ColorSpace::Gray, 10},
+    {ColorSpace::Rgb, 20},
+    {ColorSpace::Bgr, 30},
+    {ColorSpace::GrayFp16, 40}};
+
+int32_t colorSpaceCode(ColorSpace colors) {
+  for (auto [candidate, code] : colorSpaces)
+    if (candidate == colors)
+      return code;
+  return 0;
 }
 
 static void readImage(const proto::Image &image, Feature &feature) {
-  feature.colorSpace = readColorSpace(image.color_space());
+  for (auto [colors, code] : colorSpaces)
+    if (code == image.color_space())
+      feature.colorSpace = colors;
   int64_t channels =
       llvm::is_contained({ColorSpace::Rgb, ColorSpace::Bgr}, feature.colorSpace)
           ? 3

@@ -11,6 +11,8 @@ namespace mil {
 
 Feature readFeature(const proto::Feature &message);
 
+int32_t colorSpaceCode(ColorSpace colors);
+
 // Both leave a message as it is where it already suits the type.
 
 /// `flexible` is what the function's attribute says of the input, or null.

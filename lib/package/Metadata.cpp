@@ -141,7 +141,7 @@ static void updateSchemas(const Features &features, StringRef key,
   static constexpr StringLiteral facts[] = {
       "type",       "dataType",          "shape",
       "shapeRange", "enumeratedShapes",  "width",
-      "height",     "hasSizeFlexibility"};
+      "height",     "hasSizeFlexibility", "colorspace", "shortDescription"};
   ObjectsByName old = indexByName(parent.getArray(key));
   json::Array schemas;
   for (const proto::Feature &feature : features) {
@@ -277,28 +277,32 @@ static json::Object availabilityOf(int32_t version) {
       {"watchOS", release(8)}, {"visionOS", year < 2 ? "1.0" : release(-1)}};
 }
 
-static json::Object newMetadata(const Specification &model,
-                                const proto::Metadata &metadata) {
-  json::Object userDefined;
-  for (const proto::Metadata::Entry &entry : metadata.user_defined())
-    userDefined[asUtf8(entry.key())] = asUtf8(entry.value());
-  json::Object object{
+static json::Object newMetadata(const Specification &model) {
+  return json::Object{
       {"metadataOutputVersion", "3.0"},
       {"modelType",
        json::Object{{"name", "MLModelType_" + nameOf(model.kind)}}},
       {"modelParameters", json::Array()},
       {"stateSchema", json::Array()},
       {"isUpdatable", "0"},
-      {"userDefinedMetadata", std::move(userDefined)},
+      {"userDefinedMetadata", json::Object()},
       {"generatedClassName", "model"},
       {"method", "predict"}};
+}
+
+static void updateMetadata(const proto::Metadata &metadata,
+                           json::Object &object) {
+  json::Object userDefined;
+  for (const proto::Metadata::Entry &entry : metadata.user_defined())
+    userDefined[asUtf8(entry.key())] = asUtf8(entry.value());
+  if (!userDefined.empty() || object.get("userDefinedMetadata"))
+    object["userDefinedMetadata"] = std::move(userDefined);
   for (auto [key, value] : {std::pair{"shortDescription", &metadata.summary()},
                             {"version", &metadata.version()},
                             {"author", &metadata.author()},
                             {"license", &metadata.license()}})
-    if (!value->empty())
+    if (!value->empty() || object.get(key))
       object[key] = asUtf8(*value);
-  return object;
 }
 
 /// The file is an array of one object.
@@ -317,8 +321,9 @@ bool isMetadata(StringRef text) { return parseMetadata(text).has_value(); }
 std::string writeMetadata(const Specification &model, StringRef before) {
   proto::Description description = descriptionOf(model);
   std::optional<json::Object> original = parseMetadata(before);
-  json::Object object =
-      original ? *original : newMetadata(model, description.metadata());
+  json::Object object = original ? *original : newMetadata(model);
+  if (description.has_metadata())
+    updateMetadata(description.metadata(), object);
 
   bool newVersion = object.getInteger("specificationVersion") != model.version;
   if (newVersion) {
@@ -349,6 +354,9 @@ std::string writeMetadata(const Specification &model, StringRef before) {
     }
     object["functions"] = std::move(functions);
     object["defaultFunctionName"] = asUtf8(description.default_function());
+  } else if (model.program()) {
+    object.erase("functions");
+    object.erase("defaultFunctionName");
   }
   if (original && object == *original)
     return before.str();

@@ -18,6 +18,10 @@ proto::Description descriptionOf(const Specification &model);
 proto::Signature signatureOf(const proto::Description &description,
                              llvm::StringRef name = {});
 
+/// Writes the fields that a description without a list of functions has.
+void setOnlySignature(proto::Description &description,
+                      const proto::Signature &signature);
+
 } // namespace mil
 
 #endif // MIL_LIB_PACKAGE_SIGNATURES_H
