@@ -29,12 +29,18 @@ std::shared_ptr<LoadedModel::Shared> LoadedModel::makeShared() {
   return std::make_shared<Shared>();
 }
 
-/// The elements of a pipeline, between the commas that no bracket encloses.
+/// The elements of a pipeline, between the commas that no bracket or quote
+/// encloses.
 static SmallVector<StringRef> splitPipeline(StringRef pipeline) {
   SmallVector<StringRef> elements;
   int depth = 0;
   size_t start = 0;
+  char quote = 0;
   for (auto [index, character] : llvm::enumerate(pipeline)) {
+    if (quote ? character == quote : character == '"' || character == '\'')
+      quote = quote ? 0 : character;
+    if (quote)
+      continue;
     depth += (character == '{' || character == '(') -
              (character == '}' || character == ')');
     if (character == ',' && depth == 0)
@@ -119,8 +125,22 @@ static LogicalResult runPasses(Model &model, StringRef pipeline) {
 
 absl::StatusOr<std::shared_ptr<LoadedModel>>
 LoadedModel::load(const std::filesystem::path &path) {
+  return open(
+      [&](const LoadOptions &options) { return Model::load(path, options); });
+}
+
+absl::StatusOr<std::shared_ptr<LoadedModel>>
+LoadedModel::load(StringRef text, const std::filesystem::path &folder) {
+  return open([&](const LoadOptions &options) {
+    return Model::load(llvm::MemoryBuffer::getMemBufferCopy(text, "<text>"),
+                       folder, options);
+  });
+}
+
+absl::StatusOr<std::shared_ptr<LoadedModel>> LoadedModel::open(
+    function_ref<std::unique_ptr<Model>(const LoadOptions &)> read) {
   auto loaded = std::make_shared<LoadedModel>();
-  loaded->model = Model::load(path, {.diagnostics = &loaded->shared->stream});
+  loaded->model = read({.diagnostics = &loaded->shared->stream});
   if (absl::Status status = loaded->drainDiagnostics(loaded->model != nullptr);
       !status.ok())
     return status;

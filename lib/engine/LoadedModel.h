@@ -21,14 +21,21 @@ public:
   /// removed or replaced.
   static absl::StatusOr<std::shared_ptr<LoadedModel>>
   load(const std::filesystem::path &path);
+  /// Reads MIL or MLIR text, in which `@model_path` is `folder`.
+  static absl::StatusOr<std::shared_ptr<LoadedModel>>
+  load(llvm::StringRef text, const std::filesystem::path &folder);
 
   /// Calls `work` on the model, one caller at a time. If it fails, the status
   /// holds the diagnostics; if not, any warnings go to standard error.
   absl::Status use(llvm::function_ref<mlir::LogicalResult(Model &)> work);
 
+  /// A copy that `edit` has changed. Callers of the two models take turns.
+  absl::StatusOr<std::shared_ptr<LoadedModel>>
+  edited(llvm::function_ref<mlir::LogicalResult(Model &)> edit);
+
   /// A copy on which passes have run. `pipeline` is in MLIR's textual form, as
   /// `mil-optimize,mil-palettize{bits=4}`, and may name any registered pass;
-  /// see `registerPasses`. Callers of the two models take turns.
+  /// see `registerPasses`.
   absl::StatusOr<std::shared_ptr<LoadedModel>>
   afterPasses(llvm::StringRef pipeline);
   /// The same, with the passes' reports and remarks sent to `reports`.
@@ -40,8 +47,8 @@ private:
   struct Shared;
 
   static std::shared_ptr<Shared> makeShared();
-  absl::StatusOr<std::shared_ptr<LoadedModel>>
-  edited(llvm::function_ref<mlir::LogicalResult(Model &)> edit);
+  static absl::StatusOr<std::shared_ptr<LoadedModel>>
+  open(llvm::function_ref<std::unique_ptr<Model>(const LoadOptions &)> read);
   absl::Status drainDiagnostics(bool succeeded);
 
   std::shared_ptr<Shared> shared = makeShared();

@@ -159,15 +159,12 @@ void DescribedFeature::setElements(Type type) {
 
 void DescribedFeature::setColors(ColorSpace colors) {
   editFeature(model, function, name, [&](proto::Feature &feature) {
-    Shape usual = readFeature(feature).shapes.usual;
-    feature.mutable_type()->clear_kind();
+    feature.clear_type();
     if (colors == ColorSpace::None)
       return;
     proto::Image &image = *feature.mutable_type()->mutable_image();
     image.set_color_space(colorSpaceCode(colors));
-    if (!usual.empty())
-      return;
-    // Core ML gives no image output of a flexible size unless it has ranges.
+    // Any size, which stays only for an output that nothing else describes.
     image.set_width(1);
     image.set_height(1);
     for (proto::Range *range : {image.mutable_ranges()->mutable_width(),

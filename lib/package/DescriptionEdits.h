@@ -31,7 +31,8 @@ public:
   void setSummary(llvm::StringRef summary);
   /// Changes an array's elements to those that stand for `type`'s.
   void setElements(mlir::Type type);
-  /// Has it be an image, or with `None` an array. Settling gives it its shapes.
+  /// Has it be a required image, or with `None` an array. Settling gives it its
+  /// shapes.
   void setColors(ColorSpace colors);
 
   /// Whether a pipeline gives its callers this output of a stage.

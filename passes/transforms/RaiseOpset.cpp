@@ -316,19 +316,19 @@ struct RaiseOpsetPass : impl::RaiseOpsetPassBase<RaiseOpsetPass> {
 
 } // namespace
 
-LogicalResult requireIos18(ModuleOp program, StringRef what) {
-  SmallVector<func::FuncOp> older = functionsBefore(program, Opset::ios18);
+LogicalResult requireOpset(ModuleOp program, Opset opset, StringRef what) {
+  SmallVector<func::FuncOp> older = functionsBefore(program, opset);
   if (older.empty())
     return success();
   Location loc = sourceLoc(older.front().getLoc());
-  if (!llvm::all_of(older, canRepack))
+  if (opset == Opset::ios18 && !llvm::all_of(older, canRepack))
     return emitError(loc, fmt::format("Core ML needs ios18 for {}, and "
                                       "--mil-raise-opset needs the weights",
                                       what));
-  emitRemark(loc, fmt::format("the opset rises from {} to ios18, which Core ML "
+  emitRemark(loc, fmt::format("the opset rises from {} to {}, which Core ML "
                               "needs for {}",
-                              nameOf(opsetOf(older.front())), what));
-  return raiseProgram(program, Opset::ios18);
+                              nameOf(opsetOf(older.front())), nameOf(opset), what));
+  return raiseProgram(program, opset);
 }
 
 } // namespace mil

@@ -7,9 +7,14 @@
 
 namespace mil {
 
-/// Raises the program to ios18, which Core ML needs for `what`, such as
+/// Raises the program to `opset`, which Core ML needs for `what`, such as
 /// `several functions`, and says so. Fails if it cannot.
-mlir::LogicalResult requireIos18(mlir::ModuleOp program, llvm::StringRef what);
+mlir::LogicalResult requireOpset(mlir::ModuleOp program, Opset opset,
+                                 llvm::StringRef what);
+inline mlir::LogicalResult requireIos18(mlir::ModuleOp program,
+                                        llvm::StringRef what) {
+  return requireOpset(program, Opset::ios18, what);
+}
 
 } // namespace mil
 
