@@ -13,22 +13,20 @@ namespace mil::runtime {
 
 Interpreter::Interpreter(const Plan &plan, ThreadPool &pool, int64_t maxBytes,
                          int64_t maxTrips)
-    : plan(plan), pool(pool), maxBytes(maxBytes), maxTrips(maxTrips),
-      registers(plan.registers), blocks(plan.slotCount + 1),
+    : plan(plan), pool(pool), dispatcher(pool, plan.scratchBytes),
+      maxBytes(maxBytes), maxTrips(maxTrips), registers(plan.registers),
       slots(plan.slotCount), isConstant(plan.slotCount) {
-  for (Block &block : blocks)
-    idleBlocks.push_back(&block);
   for (const Plan::Constant &constant : plan.constants) {
     bind(constant.slot, {Block::ReadOnly, constant.value.bytes()});
     isConstant[constant.slot] = true;
   }
   for (const Launch &launch : plan.launches)
     arguments.resize(std::max(arguments.size(), launch.arguments.size()));
-  for (unsigned thread = 0; thread < pool.size(); ++thread)
-    scratch.push_back(allocatePages(plan.scratchBytes));
 }
 
 void Interpreter::bind(int32_t slot, Block block) {
+  if (idleBlocks.empty())
+    idleBlocks.push_back(&blocks.emplace_back());
   Block *idle = idleBlocks.back();
   idleBlocks.pop_back();
   *idle = std::move(block);
@@ -42,8 +40,14 @@ void Interpreter::share(int32_t slot, Block *block) {
 }
 
 void Interpreter::release(int32_t slot) {
-  Block *block = std::exchange(slots[slot], nullptr);
-  if (!block || --block->references > 0)
+  if (Block *block = std::exchange(slots[slot], nullptr)) {
+    --block->references;
+    freeIfUnused(block);
+  }
+}
+
+void Interpreter::freeIfUnused(Block *block) {
+  if (block->references > 0 || block->claim != Block::Unclaimed)
     return;
   heldBytes -= static_cast<int64_t>(block->bytes);
   if (block->kind == Block::InArena)
@@ -56,6 +60,8 @@ std::optional<RunFailure> Interpreter::allocate(int32_t slot, int64_t bytes,
                                                 int32_t output) {
   if (bytes < 0 || bytes > maxBytes)
     return RunFailure{RunFailure::TooLarge, bytes};
+  if (bytes > maxBytes - heldBytes && !finishDeferred())
+    return RunFailure{RunFailure::Interrupted};
   if (bytes > maxBytes - heldBytes)
     return RunFailure{RunFailure::TooLargeTogether, heldBytes + bytes};
   Block block{output ? Block::Output : Block::InArena, nullptr,
@@ -90,6 +96,8 @@ std::optional<RunFailure> Interpreter::own(const PlanStep &step) {
       source->kind != Block::ReadOnly) {
     share(step.a, source);
   } else {
+    if (source->claim == Block::Written && !finishDeferred())
+      return RunFailure{RunFailure::Interrupted};
     if (std::optional<RunFailure> failure =
             allocate(step.a, registers[step.c], step.d))
       return failure;
@@ -100,45 +108,50 @@ std::optional<RunFailure> Interpreter::own(const PlanStep &step) {
   return std::nullopt;
 }
 
-/// UBSan looks for a signature before a function's code, and a kernel has none.
-[[clang::no_sanitize("function")]] static void call(KernelFunction kernel,
-                                                    const int64_t *arguments,
-                                                    int64_t begin, int64_t end,
-                                                    std::byte *scratch) {
-  kernel(arguments, begin, end, scratch);
+bool Interpreter::finishDeferred() {
+  bool isDone = dispatcher.finish();
+  for (Block *block : claimedBlocks) {
+    block->claim = Block::Unclaimed;
+    freeIfUnused(block);
+  }
+  claimedBlocks.clear();
+  return isDone;
 }
 
-bool Interpreter::launch(const Launch &launch) {
-  int64_t items = registers[launch.items];
-  if (items <= 0)
+bool Interpreter::launch(const Launch &launch, bool mayDefer) {
+  Dispatcher::Call call{plan.kernels[launch.kernel],
+                        {arguments.data(), launch.arguments.size()},
+                        registers[launch.items],
+                        registers[launch.cycles]};
+  if (call.items <= 0)
     return true;
+  bool mustWait = dispatcher.isFull();
   int64_t *next = arguments.data();
-  for (auto [reg, slot, isWritten] : launch.arguments)
-    *next++ = registers[reg] +
-              (slot < 0 ? 0 : reinterpret_cast<int64_t>(slots[slot]->data));
-  KernelFunction kernel = plan.kernels[launch.kernel];
-
-  // Handing work over, and moving its data between cores, costs about this
-  // much.
-  constexpr int64_t handOffCycles = 6000;
-  int64_t cycles = registers[launch.cycles];
-  if (cycles < handOffCycles) {
-    call(kernel, arguments.data(), 0, items, scratch[0].get());
-    return true;
+  for (auto [reg, slot, isWritten] : launch.arguments) {
+    int64_t value = registers[reg];
+    if (slot >= 0) {
+      const Block &block = *slots[slot];
+      value += reinterpret_cast<int64_t>(block.data);
+      mustWait |= block.claim > (isWritten ? Block::Unclaimed : Block::Read);
+    }
+    *next++ = value;
   }
-  int64_t balanced =
-      pool.size() == 1
-          ? 1
-          : pool.size() *
-                std::min<int64_t>(1 + cycles / (4 * handOffCycles), 32);
-  // An interrupt is noticed only between pieces.
-  constexpr int64_t longestPieceCycles = 200'000'000;
-  int64_t pieces = std::max(balanced, cycles / longestPieceCycles);
-  pool.run(items, (items + pieces - 1) / pieces,
-           [&](int64_t begin, int64_t end, unsigned thread) {
-             call(kernel, arguments.data(), begin, end, scratch[thread].get());
-           });
-  return !isInterrupted();
+  if (mustWait && !finishDeferred())
+    return false;
+  if (!mayDefer || !dispatcher.shouldDefer(call.cycles))
+    return dispatcher.run(call);
+
+  dispatcher.defer(call);
+  for (auto [reg, slot, isWritten] : launch.arguments) {
+    if (slot < 0)
+      continue;
+    Block *block = slots[slot];
+    if (block->claim == Block::Unclaimed)
+      claimedBlocks.push_back(block);
+    block->claim =
+        std::max(block->claim, isWritten ? Block::Written : Block::Read);
+  }
+  return true;
 }
 
 std::optional<RunFailure>
@@ -173,18 +186,22 @@ Interpreter::execute(std::vector<LaunchTiming> *timings) {
       release(step.a);
       break;
     case Opcode::Load: {
+      if (slots[step.b]->claim == Block::Written && !finishDeferred())
+        return RunFailure{RunFailure::Interrupted};
       int64_t bits = 0;
       std::memcpy(&bits, slots[step.b]->data + r[step.c], step.d);
       r[step.a] = evaluate(Opcode::Wrap, bits, int64_t{8} * step.d, 0);
       break;
     }
     case Opcode::Store:
+      if (slots[step.b]->claim != Block::Unclaimed && !finishDeferred())
+        return RunFailure{RunFailure::Interrupted};
       std::memcpy(slots[step.b]->data + r[step.c], &r[step.a], step.d);
       break;
     case Opcode::Launch: {
       const Launch &work = plan.launches[step.a];
       double start = timings ? now() : 0;
-      if (!launch(work))
+      if (!launch(work, /*mayDefer=*/!timings))
         return RunFailure{RunFailure::Interrupted};
       if (timings)
         timings->push_back(
@@ -249,7 +266,7 @@ void Interpreter::collect(absl::Span<const Tensor> inputs,
 std::optional<RunFailure> Interpreter::run(absl::Span<const Tensor> inputs,
                                            std::vector<Tensor> &outputs,
                                            std::vector<LaunchTiming> *timings) {
-  if (std::ranges::count(scratch, nullptr))
+  if (!dispatcher.hasScratch())
     return RunFailure{RunFailure::OutOfMemory,
                       static_cast<int64_t>(plan.scratchBytes)};
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -261,6 +278,8 @@ std::optional<RunFailure> Interpreter::run(absl::Span<const Tensor> inputs,
         registers[port.extents[axis]] = inputs[i].shape()[axis];
   }
   std::optional<RunFailure> failure = execute(timings);
+  if (!finishDeferred() && !failure)
+    failure = RunFailure{RunFailure::Interrupted};
   pool.rest();
   if (!failure)
     collect(inputs, outputs);

@@ -4,10 +4,10 @@
 #define MIL_LIB_RUNTIME_INTERPRETER_H
 
 #include "lib/runtime/Arena.h"
-#include "lib/runtime/Plan.h"
-#include "lib/runtime/ThreadPool.h"
+#include "lib/runtime/Dispatcher.h"
 
 #include <array>
+#include <deque>
 #include <optional>
 
 namespace mil::runtime {
@@ -38,7 +38,7 @@ public:
               int64_t maxTrips);
 
   /// Updates states in place. Outputs own their memory, which a later call
-  /// reuses once they are dropped.
+  /// reuses once they are dropped. With `timings`, each launch runs alone.
   std::optional<RunFailure> run(absl::Span<const Tensor> inputs,
                                 std::vector<Tensor> &outputs,
                                 std::vector<LaunchTiming> *timings = nullptr);
@@ -51,6 +51,8 @@ private:
     size_t bytes;
     int references;
     std::shared_ptr<std::byte> owner;
+    /// What deferred launches will do with it. It is not freed before then.
+    enum Claim : uint8_t { Unclaimed, Read, Written } claim = Unclaimed;
   };
   /// Memory that one step gave to outputs. Two serve a caller that feeds each
   /// call's outputs to the next.
@@ -63,25 +65,27 @@ private:
   std::optional<RunFailure> allocate(int32_t slot, int64_t bytes,
                                      int32_t output);
   std::optional<RunFailure> own(const PlanStep &step);
-  /// False if it was interrupted.
-  bool launch(const Launch &launch);
+  /// This and `finishDeferred` give false if they were interrupted.
+  bool launch(const Launch &launch, bool mayDefer);
+  bool finishDeferred();
   void bind(int32_t slot, Block block);
   void share(int32_t slot, Block *block);
   void release(int32_t slot);
+  void freeIfUnused(Block *block);
   void collect(absl::Span<const Tensor> inputs, std::vector<Tensor> &outputs);
 
   const Plan &plan;
   ThreadPool &pool;
+  Dispatcher dispatcher;
   int64_t maxBytes, maxTrips;
   /// In the arena and in outputs.
   int64_t heldBytes = 0;
   Arena arena;
   std::vector<int64_t> registers, arguments;
-  std::vector<Block> blocks;
-  std::vector<Block *> slots, idleBlocks;
+  std::deque<Block> blocks;
+  std::vector<Block *> slots, idleBlocks, claimedBlocks;
   std::vector<bool> isConstant;
   std::vector<std::array<Recycled, 2>> recycled;
-  std::vector<std::shared_ptr<std::byte>> scratch;
 };
 
 } // namespace mil::runtime

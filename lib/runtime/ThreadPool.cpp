@@ -10,18 +10,38 @@
 
 namespace mil::runtime {
 
-/// One turn of a wait. A long one yields, in case the awaited thread needs this
-/// core.
-static void relax(unsigned &turns) {
-  constexpr unsigned patience = 2000;
-  if (++turns > patience)
-    return std::this_thread::yield();
+using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
+
+namespace {
+
+/// Spins at first, and then yields, in case the awaited thread needs this core.
+class Wait {
+public:
+  /// One turn. False once the wait is so long that the thread should sleep.
+  bool relax() {
+    constexpr unsigned spins = 256;
+    constexpr microseconds longest(300);
+    if (++turns < spins) {
 #if defined(__x86_64__)
-  __builtin_ia32_pause();
+      __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+      asm volatile("isb");
 #endif
-}
+      return true;
+    }
+    if (turns == spins)
+      start = Clock::now();
+    std::this_thread::yield();
+    return Clock::now() - start < longest;
+  }
+
+private:
+  unsigned turns = 0;
+  Clock::time_point start;
+};
+
+} // namespace
 
 ThreadPool::ThreadPool(unsigned threads) : shares(std::max(threads, 1U)) {
   startWorkers();
@@ -51,40 +71,50 @@ ThreadPool::~ThreadPool() {
     worker.join();
 }
 
-void ThreadPool::drain(unsigned thread) {
+bool ThreadPool::drain(unsigned thread, Clock::time_point deadline) {
   for (unsigned turn = 0; turn < size(); ++turn) {
     Share &share = shares[(thread + turn) % size()];
     for (int64_t begin = 0;
          (begin = share.next.fetch_add(grain, std::memory_order_relaxed)) <
          share.end;) {
       (*job)(begin, std::min(begin + grain, share.end), thread);
+      if (thread != 0 && Clock::now() > deadline)
+        return false;
       if (thread == 0 && isInterrupted()) {
         for (Share &abandoned : shares)
           abandoned.next.store(abandoned.end, std::memory_order_relaxed);
-        return;
+        return true;
       }
     }
   }
+  return true;
 }
 
 void ThreadPool::serve(unsigned thread) {
+  // Shorter than a scheduler's time slice.
+  constexpr microseconds stint(400);
   uint64_t served = 0;
-  unsigned turns = 0;
+  Wait wait;
+  Clock::time_point deadline = Clock::now() + stint;
   for (Mode now = mode; now != Mode::Stopping; now = mode) {
-    uint64_t current = epoch;
-    if (now == Mode::Asleep) {
-      mode.wait(Mode::Asleep);
-      turns = 0;
-    } else if (current % 2 == 0 || current == served) {
-      relax(turns);
-    } else {
+    if (uint64_t current = epoch; current % 2 == 1 && current != served) {
       // The caller closes the job before it waits, so one of us sees the other.
       ++joined;
-      if (epoch == current)
-        drain(thread);
+      bool isDone = epoch != current || drain(thread, deadline);
       --joined;
-      served = current;
-      turns = 0;
+      if (isDone) {
+        served = current;
+      } else {
+        std::this_thread::yield();
+        deadline = Clock::now() + stint;
+      }
+      wait = {};
+    } else if (now == Mode::Asleep) {
+      mode.wait(Mode::Asleep);
+      wait = {};
+      deadline = Clock::now() + stint;
+    } else if (!wait.relax()) {
+      mode.compare_exchange_strong(now, Mode::Asleep);
     }
   }
 }
@@ -110,10 +140,10 @@ void ThreadPool::run(int64_t items, int64_t itemsAtATime, Job work) {
     mode = Mode::Awake;
     mode.notify_all();
   }
-  drain(0);
+  drain(0, Clock::time_point::max());
   ++epoch;
-  for (unsigned turns = 0; joined != 0;)
-    relax(turns);
+  for (Wait wait; joined != 0;)
+    wait.relax();
 }
 
 void ThreadPool::rest() { mode = Mode::Asleep; }

@@ -1,9 +1,13 @@
 //===- ThreadPool.h - Threads that start in under a microsecond -----------===//
 //
-// Workers spin from the first job of a call until `rest`, and sleep otherwise.
+// Workers spin between the jobs of a call, and sleep at `rest` or a long gap.
 // Each thread starts on its own share of the items, so that successive kernels
 // find their data in the same core's cache, and then helps the others. In a
 // forked child, which has none of the workers, the pool starts new ones.
+//
+// On a busy machine, a worker that lost its core in the middle of a piece would
+// hold the caller up for a whole time slice. So it offers the core between
+// pieces, before the scheduler takes it, and the caller does its share.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <thread>
 #include <vector>
@@ -45,7 +50,8 @@ private:
   void startWorkers();
   void forgetWorkers();
   void serve(unsigned thread);
-  void drain(unsigned thread);
+  /// False if the thread stopped at `deadline`, when items may remain.
+  bool drain(unsigned thread, std::chrono::steady_clock::time_point deadline);
 
   std::vector<Share> shares;
   std::vector<std::thread> workers;
