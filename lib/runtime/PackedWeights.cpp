@@ -21,6 +21,8 @@ int StripFormat::placeOfCode(int k, int lane) const {
     return 4 * lane + k;
   if (planes == 4)
     return 16 * (lane / 4) + 4 * k + lane % 4;
+  if (hasPairs())
+    return 16 * (lane / 4) + 8 * (k % 2) + 2 * (lane % 4) + k / 2;
   int half = k % 2 * lanes + lane;
   return 16 * (half / 8) + 8 * (k / 2) + half % 8;
 }
@@ -44,6 +46,8 @@ public:
     if (lanes == 0)
       return;
     std::byte *chunks = destination + format.headerBytes();
+    if (format.bits == 16 && source.palette)
+      return packEntries(reinterpret_cast<uint16_t *>(chunks));
     if (format.bits == 16)
       return packDense(reinterpret_cast<uint16_t *>(chunks));
     if (format.bits == 32)
@@ -70,29 +74,61 @@ private:
       }
   }
 
+  /// Padding takes the table of the last column.
+  const float *tableOf(int lane) const {
+    return source.palette.as<float>().data() +
+           source.columnTables[first + std::min(lane, lanes - 1)] *
+               source.entries;
+  }
+
+  /// Writes the fp16 values that a palette's codes stand for.
+  void packEntries(uint16_t *destination) const {
+    std::vector<uint8_t> codes(depth);
+    std::vector<uint16_t> table(source.entries);
+    const int64_t width = format.lanes;
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane == 0 || tableOf(lane) != tableOf(lane - 1))
+        std::transform(tableOf(lane), tableOf(lane) + source.entries,
+                       table.begin(), floatToHalf);
+      readCodes(source.columnOffsets[first + lane], codes.data());
+      uint16_t *next = destination + lane;
+      for (uint8_t code : codes) {
+        *next = table[code];
+        next += width;
+      }
+    }
+  }
+
+  /// The entry at one place of the planes. A short table repeats, since a
+  /// lookup may read only its own 16 bytes.
+  float entryAt(int place) const {
+    if (format.tables == 1)
+      return tableOf(0)[place % source.entries];
+    int group = place % format.vectorBytes() / 16,
+        index = place / format.vectorBytes() * 16 + place % 16,
+        table = (index >> format.bits) % format.tablesOfGroup();
+    return tableOf(4 * group +
+                   4 * table / format.tablesOfGroup())[index % source.entries];
+  }
+
   void packPalette(std::byte *destination) const {
-    if (format.lookup == StripFormat::Lookup::None)
-      return;
-    int lanesOfTable = format.lanes / format.tables;
-    for (int table = 0; table * lanesOfTable < lanes; ++table) {
-      const float *values =
-          source.palette.as<float>().data() +
-          source.columnTables[first + int64_t{table} * lanesOfTable] *
-              source.entries;
-      if (format.lookup == StripFormat::Lookup::Gather) {
-        std::memcpy(destination + int64_t{table} * (4 << format.bits), values,
+    if (format.lookup == StripFormat::Lookup::Gather)
+      for (int table = 0; table < format.tables; ++table)
+        std::memcpy(destination + int64_t{table} * (4 << format.bits),
+                    tableOf(table * format.lanes / format.tables),
                     sizeof(float) * source.entries);
-        continue;
-      }
-      // A short plane repeats, since a lookup may read only its own 16 bytes.
-      for (int place = 0; place < format.planeBytes(); ++place) {
-        float value = values[place % source.entries];
-        uint32_t bits = format.planes == 2 ? floatToHalf(value)
-                                           : std::bit_cast<uint32_t>(value);
-        for (int plane = 0; plane < format.planes; ++plane)
-          destination[plane * format.planeBytes() + place] =
-              static_cast<std::byte>(bits >> 8 * plane);
-      }
+    if (format.lookup != StripFormat::Lookup::Planes)
+      return;
+    for (int place = 0; place < format.planeBytes(); ++place) {
+      float value = entryAt(place);
+      uint32_t bits = std::bit_cast<uint32_t>(value);
+      if (format.hasIntegerPalette)
+        bits = static_cast<int32_t>(value);
+      else if (format.planes == 2)
+        bits = floatToHalf(value);
+      for (int plane = 0; plane < format.planes; ++plane)
+        destination[plane * format.planeBytes() + place] =
+            static_cast<std::byte>(bits >> 8 * plane);
     }
   }
 
@@ -103,6 +139,8 @@ private:
         int64_t index =
             source.columnScales[first + lane] + source.blockScales[block];
         float scale = source.scales.as<float>()[index];
+        if (format.hasIntegerPalette)
+          scale *= source.tableScales[source.columnTables[first + lane]];
         if (format.isHalf)
           reinterpret_cast<uint16_t *>(destination)[lane] = floatToHalf(scale);
         else

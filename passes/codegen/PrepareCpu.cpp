@@ -10,6 +10,7 @@
 #include "passes/codegen/planner/Forms.h"
 #include "passes/lowering/Lowering.h"
 #include "passes/transforms/attention/Attention.h"
+#include "passes/transforms/extents/FoldExtents.h"
 
 using namespace mlir;
 
@@ -17,6 +18,8 @@ namespace mil::codegen {
 
 LogicalResult prepareCpu(func::FuncOp function, Precision precision) {
   FunctionType signature = function.getFunctionType();
+  if (failed(foldExtents(function, {.keepsChecks = true})))
+    return failure();
   // Fused attention would not round between the ops that it stands for.
   bool roundResults = precision == Precision::Fp16;
   if (!roundResults && failed(mergeAttention(function, {.forCodegen = true})))

@@ -44,6 +44,40 @@ def test_ragged_and_masked(tmp_path, cpu, is_flexible):
         np.testing.assert_allclose(got[name], want, atol=1e-4)
 
 
+@pytest.mark.parametrize("queries", [1, 4, 5])
+def test_repeated_heads_and_flexible_queries(tmp_path, cpu, queries):
+    p, expected, keys = Program(), {}, 141
+    for group, depth in (3, 64), (7, 20), (12, 8):
+        heads = 2 * group
+        q = rng.standard_normal((1, heads, queries, depth), np.float32)
+        mask = rng.standard_normal((1, heads if group == 12 else 1, queries, keys), np.float32)
+        operands = {
+            "query": p.input(f"q{group}", q, (1, heads, None, depth)),
+            "attn_mask": p.input(f"m{group}", mask, (*mask.shape[:2], None, None)),
+        }
+        whole = {}
+        for name in "key", "value":
+            rows = rng.standard_normal((1, 2, 1, keys, depth), np.float32)
+            whole[name] = rows.repeat(group, 2).reshape(1, heads, keys, depth)
+            given = p.input(f"{name}{group}", rows, (1, 2, 1, None, depth))
+            tiled = p.op(
+                "tile", Type("fp32", (1, 2, group, None, depth)), x=given, reps=[1, 1, group, 1, 1]
+            )
+            operands[name] = p.op(
+                "reshape",
+                Type("fp32", (1, heads, None, depth)),
+                x=tiled,
+                shape=[1, heads, -1, depth],
+            )
+        weights = np.exp(q.astype(float) @ whole["key"].swapaxes(2, 3) / depth**0.5 + mask)
+        expected[f"y{group}"] = weights / weights.sum(-1, keepdims=True) @ whole["value"]
+        result = Type("fp32", (1, heads, None, depth))
+        p.output(p.op("scaled_dot_product_attention", result, f"y{group}", **operands))
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu)
+    for name, want in expected.items():
+        np.testing.assert_allclose(got[name], want, atol=1e-5)
+
+
 @pytest.mark.parametrize("queries", [1, 6])
 def test_rows_of_one_element(tmp_path, cpu, queries):
     """Such a row has the stride 0, so all lanes have one address."""

@@ -98,6 +98,25 @@ def test_every_weight_is_decoded_exactly(tmp_path, rows, cpu):
     check(*every_weight(rows), tmp_path, cpu)
 
 
+@pytest.mark.parametrize("rows", [1, 3, 4])
+def test_flexible_rows_choose_their_kernel(tmp_path, rows):
+    check(*every_weight(rows, (None, 300)), tmp_path)
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_small_groups_of_palettes(tmp_path, rows, cpu):
+    p, expected = Program(), {}
+    x = floats(rows, 44, dtype=np.float16)
+    inputs = {t: p.input(f"x{t.__name__}", x.astype(t)) for t in (np.float16, np.float32)}
+    for bits, group in (4, 1), (4, 2), (4, 4), (4, 8), (1, 1), (2, 1), (3, 2), (6, 4):
+        for kind, given in inputs.items():
+            columns = 40 if group == 8 else 36
+            weight, dense = palettized(p, (columns, 44), bits, (columns // group, 1), kind)
+            want = x.astype(float) @ dense.T
+            add_output(p, expected, "linear", want, kind, x=given, weight=weight)
+    check(p, expected, tmp_path, cpu)
+
+
 def plan_of(tmp_path, *flags):
     """The plan of the model that `check` saved."""
     return tool("mil-run", tmp_path / "m.mlmodelc", "--emit=plan", *flags).stdout
@@ -165,6 +184,69 @@ def test_fast_precision_keeps_a_nan_to_its_row_and_column(tmp_path, integer_cpu)
     finite = np.isfinite(want)
     np.testing.assert_array_equal(np.isfinite(got), finite)
     assert relative_error(got[finite], want[finite]) < 3e-4
+
+
+def integer_weights(p, shape):
+    columns, depth = shape
+    yield quantized(p, shape, "int8", (columns, 1))
+    yield quantized(p, shape, "uint8", (1, 1), has_offset=True)
+    yield quantized(p, shape, "int4", (columns, depth // 32))
+    yield quantized(p, shape, "uint4", (columns, depth // 16), has_offset=True)
+    yield quantized(p, shape, "int4", (2, depth // 64), has_offset=True)
+
+
+@pytest.mark.parametrize(("rows", "extent"), [(1, 1), (5, 5), (3, None), (20, None), (40, None)])
+def test_fast_rows_are_as_close_as_fp16(tmp_path, rows, extent, cpu):
+    p, expected, shape = Program(), {}, (36, 192)
+    x = floats(rows, 192, dtype=np.float16)
+    given = p.input("x", x, (extent, 192))
+    forms = [*integer_weights(p, shape), scaled(p, *palettized(p, shape, 4, (1, 1)), (36, 3))]
+    for bits, groups in (1, 1), (2, 1), (3, 9), (4, 1), (4, 9), (4, 36), (6, 1):
+        forms.append(palettized(p, shape, bits, (groups, 1)))
+    for weight, dense in forms:
+        want = x.astype(float) @ dense.T
+        add_output(p, expected, "linear", want, np.float16, (extent, 36), x=given, weight=weight)
+    # The expected weights are rounded to fp16, and the integers are not.
+    check(p, expected, tmp_path, cpu, "--precision=fast", tolerance=2**-11)
+    in_integers = plan_of(tmp_path, cpu, "--precision=fast").count("launch rows_int16")
+    assert in_integers == (5 if cpu.endswith("v2") else len(forms))
+
+
+@pytest.mark.parametrize("extent", [3, None])
+def test_fast_rows_survive_outliers(tmp_path, extent, cpu):
+    p, expected = Program(), {}
+    for channels, gain in ([5], 1e2), ([0, 31, 32], 1e4), (slice(0, None, 3), 1e4), ([70], 1e9):
+        x, codes = floats(3, 96), rng.integers(-128, 128, size=(20, 96))
+        x[1, channels] *= gain
+        codes[::2, channels] = 0
+        data = p.const(codes.astype(np.int8), blob=True)
+        weight, dense = scaled(p, data, codes, (20, 1), dtype=np.float32)
+        given = p.input(f"x{len(expected)}", x, (extent, 96))
+        want = x.astype(float) @ dense.T
+        add_output(p, expected, "linear", want, np.float32, (extent, 20), x=given, weight=weight)
+    got = check(p, expected, tmp_path, cpu, "--precision=fast", tolerance=1e-4)
+    # The columns that ignore the outliers must not pay for them.
+    for name, want in expected.items():
+        assert max(map(relative_error, got[name][:, ::2], want[:, ::2])) < 3e-4, name
+
+
+def test_fast_rows_keep_extremes_to_their_row(tmp_path, cpu):
+    p, expected = Program(), {}
+    x = np.float32([1e30, -1, 0, 1e-25, 1, 1])[:, None].repeat(64, 1)
+    x[4, 3], x[5, 40] = np.nan, np.inf
+    given, codes = p.input("x", x), np.full((16, 64), 255)
+    lut, indices = np.full((1, 1, 16, 1), -3, np.float32), p.const(Packed("uint4", codes % 16))
+    entries = np.full(codes.shape, -3, np.float32)
+    for weight, dense in (
+        scaled(p, p.const(codes.astype(np.uint8)), codes, (16, 1), dtype=np.float32),
+        (p.op("constexpr_lut_to_dense", entries, indices=indices, lut=lut), entries),
+    ):
+        want = x.astype(float) @ dense.T
+        add_output(p, expected, "linear", want, np.float32, x=given, weight=weight)
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu, "--precision=fast")
+    for name, want in expected.items():
+        np.testing.assert_allclose(got[name][:4], want[:4], rtol=3e-4)
+        assert not np.isfinite(got[name][4:]).any()
 
 
 @pytest.mark.parametrize("length", [45, None])
@@ -258,3 +340,13 @@ def test_kernels_compile_for_neon(tmp_path, rows):
     text = tool("mil-run", p.save(tmp_path / "m.mlmodelc"), "--cpu=apple-m1", "--emit=asm").stdout
     assert "fmla" in text
     assert "tbl" in text
+
+
+def test_fast_rows_compile_for_neon(tmp_path):
+    p = Program()
+    x = p.input("x", floats(1, 64, dtype=np.float16))
+    for weight, _ in *integer_weights(p, (8, 64)), palettized(p, (8, 64), 4, (8, 1)):
+        p.output(p.op("linear", Type("fp16", (1, 8)), x=x, weight=weight))
+    flags = "--cpu=apple-m1", "--precision=fast", "--emit=asm"
+    text = tool("mil-run", p.save(tmp_path / "m.mlmodelc"), *flags).stdout
+    assert "smull" in text or "smlal" in text

@@ -21,7 +21,9 @@ PROMPT = "The three largest cities of Italy, and what each of them is known for,
 
 def export(folder: Path, prompt: str) -> None:
     shutil.copytree(package("smollm2"), folder / "llm.mlpackage", dirs_exist_ok=True)
-    np.save(folder / "prompt.npy", transformers.AutoTokenizer.from_pretrained(SMOLLM2).encode(prompt))
+    np.save(
+        folder / "prompt.npy", transformers.AutoTokenizer.from_pretrained(SMOLLM2).encode(prompt)
+    )
 
 
 def check(folder: Path) -> bool:

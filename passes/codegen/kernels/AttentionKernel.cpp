@@ -87,19 +87,4 @@ bool hasDenseRows(const View &view, size_t batchRank, const Size &depth) {
          view.layout.stride(batchRank + 1) == 1;
 }
 
-bool hasFewQueries(const Target &target, const Attention &attention) {
-  size_t last = attention.batch.size() + 1;
-  return attention.queries.isStatic() && attention.queries != 0 &&
-         attention.queries.getFactor() <= std::max(target.lanes / 4, 4) &&
-         attention.key.layout.stride(last) == 1 &&
-         attention.value.layout.stride(last) == 1;
-}
-
-void launchAttention(Unit &unit, const Attention &attention) {
-  if (hasFewQueries(unit.options.target, attention))
-    launchFewQueryAttention(unit, attention);
-  else
-    launchPanelAttention(unit, attention);
-}
-
 } // namespace mil::codegen

@@ -12,11 +12,6 @@
 
 namespace mil::codegen {
 
-void launchPanelAttention(Unit &unit, const Attention &attention);
-/// Needs a static number of queries, and keys and values that are dense along
-/// their depth.
-void launchFewQueryAttention(Unit &unit, const Attention &attention);
-
 /// The arguments and items that both kernels have.
 class AttentionKernel {
 protected:

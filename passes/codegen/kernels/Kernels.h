@@ -35,9 +35,10 @@ struct Attention {
 constexpr int64_t maxAttentionDepth = 16384;
 /// Whether the matrices of `view` are row-major fp32 with no gaps.
 bool hasDenseRows(const View &view, size_t batchRank, const Size &depth);
-/// Whether there are too few queries to lie along the lanes.
-bool hasFewQueries(const Target &target, const Attention &attention);
-void launchAttention(Unit &unit, const Attention &attention);
+/// 1 if there are too few queries to lie along the lanes; else 0.
+Size hasFewQueries(Unit &unit, const Attention &attention);
+void launchFewQueryAttention(Unit &unit, const Attention &attention);
+void launchPanelAttention(Unit &unit, const Attention &attention);
 
 /// An op that runs in order on one thread: a scalar `scf.for`, or a `linalg` op
 /// that is neither element-wise nor a plain reduction.

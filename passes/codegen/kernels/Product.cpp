@@ -119,6 +119,24 @@ static void launchTiles(Unit &unit, const Product &product) {
                [&] { launchInt16Tiles(unit, *inIntegers); });
 }
 
+/// 1 if there are few enough rows for the row kernels; else 0.
+static Size areFewRows(Unit &unit, const Size &rows) {
+  // Flexible rows each decode the weight again.
+  constexpr int64_t mostFlexibleRows = 3;
+  int64_t most = rows.isStatic() ? maxRowsInRegisters(unit.options.target)
+                                 : mostFlexibleRows;
+  return rows.getFactor() > most
+             ? 0
+             : unit.builder.compute(Opcode::Less, rows, most + 1);
+}
+
+static void launchRows(Unit &unit, const Product &product) {
+  if (unit.options.fast && suitsInt16Rows(product))
+    launchInt16Rows(unit, product);
+  else
+    launchFloatRows(unit, product);
+}
+
 void launchProduct(Unit &unit, const Nest &nest) {
   const Layout &left = nest.left->layout, &right = nest.right->layout;
   auto column = static_cast<unsigned>(nest.columnLoop);
@@ -135,28 +153,32 @@ void launchProduct(Unit &unit, const Nest &nest) {
   Product product{.nest = nest, .column = {nest.extents[column], column}};
   SmallVector<const Layout *> layouts = layoutsOf({nest.left, nest.result});
   layouts.push_back(&nest.destination.layout);
+  Size rowCount = 1;
+  for (unsigned dim : rows)
+    rowCount = rowCount * nest.extents[dim];
+  Size hasFewRows = areFewRows(unit, rowCount);
   SmallVector<unsigned> packed = {column};
   packed.append(batch);
   packed.append(depth);
   if (isPackable(nest.right->getView(), nest.extents, packed))
-    product.weight = packWeight(unit, nest.right->getView(), nest.extents,
-                                batch, column, depth);
+    product.weight = packWeight(
+        unit, nest.right->getView(), nest.extents, batch, column, depth,
+        /*prefersIntegers=*/unit.options.fast && hasFewRows != 0);
   else
     layouts.push_back(&right);
   product.batch = mergeLoops(nest.extents, batch, layouts);
   product.rows = mergeLoops(nest.extents, rows, layouts);
   product.depth = mergeLoops(nest.extents, depth, layouts);
 
-  Size rowCount = tripCount(product.rows);
-  bool hasFewRows =
-      rowCount.isStatic() &&
-      rowCount.getFactor() <= maxRowsInRegisters(unit.options.target);
   if (rowCount == 0)
     return;
-  if (product.weight && hasFewRows && product.depth.size() == 1)
-    launchRowKernel(unit, product);
-  else
-    launchTiles(unit, product);
+  if (!product.weight || product.depth.size() != 1 || hasFewRows == 0)
+    return launchTiles(unit, product);
+  if (hasFewRows == 1)
+    return launchRows(unit, product);
+  unit.builder.when(
+      hasFewRows, [&] { launchRows(unit, product); },
+      [&] { launchTiles(unit, product); });
 }
 
 } // namespace mil::codegen

@@ -25,7 +25,10 @@ struct Product {
 };
 
 /// Few rows: each weight is decoded in a register and used at once.
-void launchRowKernel(Unit &unit, const Product &product);
+void launchFloatRows(Unit &unit, const Product &product);
+/// Whether the weight is integers, in blocks that `launchInt16Rows` can take.
+bool suitsInt16Rows(const Product &product);
+void launchInt16Rows(Unit &unit, const Product &product);
 /// Many rows: a panel of weights is decoded once, and tiles of rows sweep it.
 void launchFloatTiles(Unit &unit, const Product &product);
 

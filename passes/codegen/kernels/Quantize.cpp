@@ -3,13 +3,13 @@
 #include "passes/codegen/kernels/Quantize.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "passes/codegen/kernels/StripDecoder.h"
 
 using namespace mlir;
 
 namespace mil::codegen {
 
-/// The reciprocal of a block's largest magnitude, finite even for zeros.
-static Val normalizer(Val largest) {
+Val normalizer(Val largest) {
   return largest.like(1) / max(largest, largest.like(0x1p-100));
 }
 
@@ -137,6 +137,12 @@ Val addPairProducts(const Target &target, Val left, Val right, Val sum) {
   left = bitcast(left, e.getI16Type());
   right = bitcast(right, e.getI16Type());
   const PairDot &dot = target.pairDot;
+  if (dot.intrinsic.empty()) {
+    // LLVM makes widening multiplies and a pairwise sum of this.
+    Val products =
+        convert(left, e.getI32Type()) * convert(right, e.getI32Type());
+    return sum + (everyOtherLane(products, 0) + everyOtherLane(products, 1));
+  }
   return dot.accumulates
              ? e.intrinsic(dot.intrinsic, type, {sum, left, right})
              : sum + e.intrinsic(dot.intrinsic, type, {left, right});

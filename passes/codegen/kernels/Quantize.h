@@ -16,6 +16,9 @@ namespace mil::codegen {
 /// Longer blocks leave fewer bits for each value.
 constexpr int64_t maxQuantizedDepth = 256;
 
+/// The reciprocal of a block's largest magnitude, finite even for zeros.
+Val normalizer(Val largest);
+
 /// A buffer's rows as integers, and one scale for each block of each row.
 struct QuantizedRows {
   Buffer *values, *scales;

@@ -1,103 +1,75 @@
 //===- RowKernel.cpp - Products of a few rows by a weight -----------------===//
-//
-// Bound by memory and by decoding. An item is one strip, read once from front
-// to back while every row's sums stay in registers.
-//
-//===----------------------------------------------------------------------===//
 
-#include "passes/codegen/kernels/Product.h"
-#include "passes/codegen/kernels/StripDecoder.h"
+#include "passes/codegen/kernels/RowKernel.h"
 
 using namespace mlir;
 
 namespace mil::codegen {
 
-void launchRowKernel(Unit &unit, const Product &product) {
-  const Target &target = unit.options.target;
-  const Nest &nest = product.nest;
-  const StripFormat &format = product.weight->format;
-  const int lanes = target.lanes;
-  const int64_t rows = tripCount(product.rows).getFactor(),
-                depth = product.depth[0].extent.getFactor();
-  const int64_t columns = product.column.extent.getFactor();
-  const int64_t stripCount = llvm::divideCeilSigned(columns, lanes);
+RowGroups::RowGroups(const Product &product)
+    : rows(1), count(tripCount(product.rows)) {
+  if (count.isStatic())
+    rows = std::exchange(count, 1).getFactor();
+}
 
-  Call call(unit, "rows", /*fixesStrides=*/true);
+// Flexible rows compile this kernel in case it is needed, so one of them serves
+// every size.
+RowKernel::RowKernel(Unit &unit, const Product &product, StringRef kind)
+    : unit(unit), target(unit.options.target), product(product),
+      format(product.weight->format), groups(product),
+      depth(product.depth[0].extent.getFactor()),
+      call(unit, kind, /*fixesStrides=*/groups.count.isStatic()) {}
+
+Vals RowKernel::indicesOf(Emitter &e, const Item &item, Val row) const {
+  Vals indices = item.batch;
+  llvm::append_range(indices, e.unflatten(item.firstRow + row, rowExtents));
+  return indices;
+}
+
+void RowKernel::launch() {
+  const Nest &nest = product.nest;
+  const int lanes = target.lanes;
+  const int64_t columns = product.column.extent.getFactor(),
+                stripCount = llvm::divideCeilSigned(columns, lanes);
   Loops loops = product.resultLoops();
   bool isRagged = columns % lanes != 0;
   describeFormat(call, format);
-  call.describe(depth, isRagged);
+  call.describe(groups.rows, isRagged);
   call.credit(nest.combiner);
-  SmallVector<Param> batchExtents = call.extents(product.batch),
-                     rowExtents = call.extents(product.rows);
-  Param columnCount = call.pass(columns), strips = call.pass(stripCount);
+  SmallVector<Param> batchExtents = call.extents(product.batch);
+  rowExtents = call.extents(product.rows);
+  Param columnCount = call.pass(columns), strips = call.pass(stripCount),
+        stripBytes = call.stride(format.stripBytes(depth)),
+        groupCount = call.fix(groups.count);
   Address weights =
       call.address(product.weight->slot, IntegerType::get(unit.context, 8));
-  Access left = call.access(nest.left->getView(), loops);
-  Param depthStride =
-      call.stride(nest.left->layout.stride(product.depth[0].dim));
+  bindLeft();
   Access destination = call.output(nest.destination, loops);
   Formula formula = call.formula(nest.result, loops);
 
+  auto emitItem = [&](Emitter &e, Val flat, Pointer results) {
+    Val strip = flat / e[groupCount], group = flat % e[groupCount];
+    Val batch = batchExtents.empty() ? e.integer(0) : strip / e[strips],
+        column = (strip - batch * e[strips]) * lanes;
+    Item item{e.unflatten(batch, batchExtents), group,
+              batch * e[groupCount] + group};
+    StripDecoder decoder(e, target, format, e[weights] + strip * e[stripBytes]);
+    storeTile(results, multiply(e, item, decoder));
+    e.loop(e.integer(groups.rows), [&](Val row) {
+      Position position{indicesOf(e, item, row), loops.size() - 1,
+                        isRagged ? e.firstLanes(lanes, e[columnCount] - column)
+                                 : Lanes{lanes}};
+      position.indices.push_back(column);
+      store(e, destination, position,
+            formula.evaluate(e, nest.result, position,
+                             (results + row * lanes).load({lanes})));
+    });
+  };
   call.launch(
-      product.work(unit, tripCount(product.batch) * stripCount),
+      product.work(unit, tripCount(product.batch) * stripCount * groups.count),
       [&](Emitter &e) {
-        // With few rows, several sums for each hide the latency of the
-        // additions.
-        const int64_t ways = std::clamp<int64_t>(8 / rows, 1, 4);
-        const int chunkDepth = format.chunkDepth();
-        Pointer results = e.scratch(e.getF32Type(), rows * lanes);
-        e.forEachItem([&](Val item) {
-          Vals batch = e.unflatten(item / e[strips], batchExtents);
-          Val column = (batch.empty() ? item : item % e[strips]) * lanes;
-          auto indicesOf = [&](Val row) {
-            Vals indices = batch;
-            llvm::append_range(indices, e.unflatten(row, rowExtents));
-            return indices;
-          };
-          StripDecoder decoder(e, target, format,
-                               e[weights] + item * format.stripBytes(depth));
-          auto addChunk = [&](Val chunk, int count, Vals sums) {
-            Pointer start =
-                e[left.address] + chunk * chunkDepth * e[depthStride];
-            decoder.decode(chunk, count, [&](int k, Val vector) {
-              for (int64_t row = 0; row < rows; ++row) {
-                Val &sum = sums[row * ways + k % ways];
-                sum = multiplyAdd(
-                    (start + (e.dot(indicesOf(e.integer(row)), left.strides) +
-                              e[depthStride] * k))
-                        .load(),
-                    vector, sum);
-              }
-            });
-            return sums;
-          };
-          Val wholeChunks = e.integer(depth / chunkDepth);
-          Vals sums = e.loop(e.integer(0), wholeChunks, 1,
-                             Vals(rows * ways, e.zeros(lanes)),
-                             [&](Val chunk, const Vals &sums) {
-                               return addChunk(chunk, chunkDepth, sums);
-                             });
-          if (depth % chunkDepth != 0)
-            sums = addChunk(wholeChunks, static_cast<int>(depth % chunkDepth),
-                            sums);
-          for (int64_t row = 0; row < rows; ++row)
-            (results + row * lanes)
-                .store(std::accumulate(&sums[row * ways] + 1,
-                                       &sums[row * ways] + ways,
-                                       sums[row * ways]));
-
-          e.loop(e.integer(rows), [&](Val row) {
-            Position position{indicesOf(row), loops.size() - 1,
-                              isRagged
-                                  ? e.firstLanes(lanes, e[columnCount] - column)
-                                  : Lanes{lanes}};
-            position.indices.push_back(column);
-            store(e, destination, position,
-                  formula.evaluate(e, nest.result, position,
-                                   (results + row * lanes).load({lanes})));
-          });
-        });
+        Pointer results = e.scratch(e.getF32Type(), groups.rows * lanes);
+        e.forEachItem([&](Val flat) { emitItem(e, flat, results); });
       });
 }
 

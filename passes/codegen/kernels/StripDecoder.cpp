@@ -7,6 +7,8 @@
 
 #include "passes/codegen/kernels/StripDecoder.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 
 namespace mil::codegen {
@@ -16,15 +18,36 @@ using Lookup = StripFormat::Lookup;
 void describeFormat(Call &call, const StripFormat &format) {
   call.describe(format.bits, static_cast<int>(format.lookup), format.planes,
                 format.tables, format.blocks, format.blockDepth,
-                format.storesZero, format.fixedZero, format.isHalf);
+                format.storesZero, format.fixedZero, format.isHalf,
+                format.hasIntegerPalette);
+}
+
+Val everyOtherLane(Val x, int first) {
+  SmallVector<int64_t> picks;
+  for (int lane = first; lane < x.lanes(); lane += 2)
+    picks.push_back(lane);
+  return pickLanes(x, x, picks);
 }
 
 StripDecoder::StripDecoder(Emitter &e, const Target &target,
                            const StripFormat &format, Pointer strip)
-    : e(e), target(target), format(format), strip(strip.as(e.getI8Type())) {
+    : e(e), target(target), format(format),
+      lookup(format.tables > 1 ? target.groupLookup : target.byteLookup),
+      strip(strip.as(e.getI8Type())) {
   if (format.lookup != Lookup::Planes)
     return;
-  int entries = target.byteLookup.entries;
+  if (format.tables > 1) {
+    for (int plane = 0; plane < format.planes; ++plane) {
+      planes.emplace_back();
+      for (int first = 0; first < format.planeBytes();
+           first += format.vectorBytes())
+        planes.back().push_back(
+            (this->strip + (plane * format.planeBytes() + first))
+                .load({format.vectorBytes()}));
+    }
+    return;
+  }
+  int entries = lookup.entries;
   SmallVector<int64_t> repeated;
   for (int byte = 0; byte < format.vectorBytes(); ++byte)
     repeated.push_back(byte % entries);
@@ -60,7 +83,6 @@ Val StripDecoder::codeVector(Pointer chunk, int index) const {
 Val StripDecoder::lookUp(ArrayRef<Val> table, Val codes) const {
   Val bytes = bitcast(codes, e.getI8Type());
   Type type = bytes.get().getType();
-  const ByteLookup &lookup = target.byteLookup;
   if (table.size() == 1)
     return e.intrinsic(lookup.inOneRegister, type,
                        {table[0], lookup.ignoresHighBits
@@ -69,6 +91,10 @@ Val StripDecoder::lookUp(ArrayRef<Val> table, Val codes) const {
   if (table.size() == 2 && !lookup.inTwoRegisters.empty())
     return e.intrinsic(lookup.inTwoRegisters, type,
                        {table[0], bytes, table[1]});
+  if (table.size() == 4 && !lookup.inFourRegisters.empty())
+    return e.intrinsic(lookup.inFourRegisters, type,
+                       {table[0], table[1], table[2], table[3],
+                        bytes & (4 * lookup.entries - 1)});
   // The bit that chooses between the halves moves to each byte's sign.
   int64_t bit = llvm::Log2_64(table.size() * lookup.entries) - 1;
   size_t half = table.size() / 2;
@@ -93,6 +119,29 @@ static std::array<Val, 2> interleave(Val low, Val high, Type joined) {
   return halves;
 }
 
+/// Puts above each code the index of its table among those of its 16 bytes.
+Val StripDecoder::withTables(Val codes) const {
+  if (format.tablesOfGroup() == 1)
+    return codes;
+  SmallVector<int8_t> tables(format.vectorBytes());
+  for (int k = 0; k < StripFormat::depthOfCodes; ++k)
+    for (int lane = 0; lane < format.lanes; ++lane)
+      tables[format.placeOfCode(k, lane)] = static_cast<int8_t>(
+          lane % 4 * format.tablesOfGroup() / 4 << format.bits);
+  Val indices = e.make<arith::ConstantOp>(DenseElementsAttr::get(
+      VectorType::get(format.vectorBytes(), e.getI8Type()), ArrayRef(tables)));
+  return bitcast((bitcast(codes, e.getI8Type()) & ((1 << format.bits) - 1)) |
+                     indices,
+                 e.getI32Type());
+}
+
+/// The 16-bit words that `plane` and the next one hold.
+std::array<Val, 2> StripDecoder::lookUpWords(Val codes, int plane) const {
+  codes = withTables(codes);
+  return interleave(lookUp(planes[plane], codes),
+                    lookUp(planes[plane + 1], codes), e.getI16Type());
+}
+
 /// The four vectors of fp32 that one vector of codes stands for.
 Vals StripDecoder::expand(Val codes) const {
   Vals values;
@@ -112,11 +161,21 @@ Vals StripDecoder::expand(Val codes) const {
     return values;
   }
 
-  auto words = [&](int plane) {
-    return interleave(lookUp(planes[plane], codes),
-                      lookUp(planes[plane + 1], codes), e.getI16Type());
-  };
-  std::array<Val, 2> low = words(0), high = format.planes == 4 ? words(2) : low;
+  std::array<Val, 2> low = lookUpWords(codes, 0);
+  if (format.hasPairs()) {
+    for (int k = 0; k < StripFormat::depthOfCodes; ++k) {
+      Val pairs = bitcast(low[k % 2], e.getI32Type());
+      Val value =
+          format.hasIntegerPalette
+              ? e.make<arith::ShRSIOp>(
+                    (k < 2 ? pairs << 16 : pairs).get(),
+                    broadcast(pairs.like(16), format.lanes).get())
+              : bitcast(everyOtherLane(low[k % 2], k / 2), e.getF16Type());
+      values.push_back(convert(value, e.getF32Type()));
+    }
+    return values;
+  }
+  std::array<Val, 2> high = format.planes == 4 ? lookUpWords(codes, 2) : low;
   for (int half = 0; half < 2; ++half) {
     if (format.planes == 4) {
       llvm::append_range(values,
@@ -148,15 +207,63 @@ Vals StripDecoder::loadEntries(Pointer codes) const {
   return values;
 }
 
-void StripDecoder::decode(Val chunk, int depth,
-                          function_ref<void(int, Val)> use) const {
-  Pointer start = strip + format.headerBytes() + chunk * format.chunkBytes();
+void StripDecoder::fetchAhead(Pointer start, int64_t bytes) const {
   // Hardware prefetch alone does not keep a core's share of memory busy. A
   // prefetch past the end of the weights cannot fault.
   constexpr int64_t prefetchDistance = 3072;
-  for (int64_t line = 0; line < format.chunkBytes();
-       line += target.caches.lineBytes)
+  for (int64_t line = 0; line < bytes; line += target.caches.lineBytes)
     (start + (prefetchDistance + line)).prefetch();
+}
+
+StripDecoder::Scaling StripDecoder::scalingAt(Val k) const {
+  // Padding at the end of the depth belongs to the last block.
+  Val block = e.integer(0);
+  if (format.blocks > 1)
+    block = min(k / format.blockDepth, e.integer(format.blocks - 1));
+  Pointer parameters =
+      strip + format.paletteBytes() + block * format.blockBytes();
+  Type single = e.getF32Type();
+  Val scale = parameters.as(format.isHalf ? e.getF16Type() : single)
+                  .load({format.lanes});
+  return {
+      scale,
+      format.storesZero
+          ? (parameters + format.scaleBytes()).as(single).load({format.lanes})
+          : scale.like(format.fixedZero)};
+}
+
+void StripDecoder::decodePairs(Val first, int depth,
+                               function_ref<void(int, Val)> use) const {
+  const int chunkDepth = format.chunkDepth();
+  Pointer start =
+      strip + format.headerBytes() + first / chunkDepth * format.chunkBytes();
+  fetchAhead(start, int64_t{depth} / chunkDepth * format.chunkBytes());
+  if (format.blocks > 1)
+    fetchAhead(strip + format.paletteBytes() +
+                   first / format.blockDepth * format.blockBytes(),
+               1);
+  for (int k = 0; k < depth; k += StripFormat::depthOfCodes) {
+    Pointer chunk = start + int64_t{k} / chunkDepth * format.chunkBytes();
+    int index = k % chunkDepth / StripFormat::depthOfCodes;
+    std::array<Val, 2> pairs;
+    if (format.hasIntegerPalette) {
+      pairs = lookUpWords(codeVector(chunk, index), 0);
+    } else {
+      // One shift of each word brings a code down, and the last needs no mask.
+      Val words = bitcast(codeVector(chunk, 0), e.getI16Type());
+      for (int odd : {0, 1})
+        pairs[odd] =
+            words >> (8 * odd + index * format.bits) & ((1 << format.bits) - 1);
+    }
+    use(k / 2, pairs[0]);
+    use(k / 2 + 1, pairs[1]);
+  }
+}
+
+void StripDecoder::decode(Val chunk, int depth,
+                          function_ref<void(int, Val)> use) const {
+  Pointer start = strip + format.headerBytes() + chunk * format.chunkBytes();
+  fetchAhead(start, format.chunkBytes());
 
   Type half = e.getF16Type(), single = e.getF32Type();
   Lanes lanes{format.lanes};
@@ -173,17 +280,7 @@ void StripDecoder::decode(Val chunk, int depth,
             ? loadEntries(start)
             : expand(codeVector(start, first / StripFormat::depthOfCodes));
     if (format.blocks) {
-      // Padding at the end of the depth belongs to the last block.
-      Val block = e.integer(0);
-      if (format.blocks > 1)
-        block = min((chunk * format.chunkDepth() + first) / format.blockDepth,
-                    e.integer(format.blocks - 1));
-      Pointer parameters =
-          strip + format.paletteBytes() + block * format.blockBytes();
-      Val scale = parameters.as(format.isHalf ? half : single).load(lanes);
-      Val zero = format.storesZero
-                     ? (parameters + format.scaleBytes()).as(single).load(lanes)
-                     : scale.like(format.fixedZero);
+      auto [scale, zero] = scalingAt(chunk * format.chunkDepth() + first);
       for (Val &value : values)
         value = convert(
             convert((value - zero) * scale, format.isHalf ? half : single),

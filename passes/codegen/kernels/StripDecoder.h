@@ -10,6 +10,9 @@ namespace mil::codegen {
 /// Adds all of the format to a kernel's key.
 void describeFormat(Call &call, const StripFormat &format);
 
+/// Lanes `first`, `first + 2` and so on.
+Val everyOtherLane(Val x, int first);
+
 class StripDecoder {
 public:
   /// Loads the strip's palette, which then stays in registers.
@@ -21,8 +24,23 @@ public:
   void decode(Val chunk, int depth,
               llvm::function_ref<void(int k, Val weights)> use) const;
 
+  /// For a format that `isIntegers`: hands `use` a vector of 16-bit pairs for
+  /// each two of `depth` depths from `first`, which both count whole chunks. Of
+  /// four depths, one pair has 0 and 2, and the next 1 and 3.
+  void decodePairs(Val first, int depth,
+                   llvm::function_ref<void(int pair, Val weights)> use) const;
+
+  struct Scaling {
+    Val scale, zero;
+  };
+  /// That of the block which holds depth `k`.
+  Scaling scalingAt(Val k) const;
+
 private:
+  void fetchAhead(Pointer start, int64_t bytes) const;
   Val codeVector(Pointer chunk, int index) const;
+  Val withTables(Val codes) const;
+  std::array<Val, 2> lookUpWords(Val codes, int plane) const;
   Val lookUp(llvm::ArrayRef<Val> table, Val codes) const;
   Vals expand(Val codes) const;
   Vals loadEntries(Pointer codes) const;
@@ -30,6 +48,7 @@ private:
   Emitter &e;
   const Target &target;
   const StripFormat &format;
+  ByteLookup lookup;
   Pointer strip;
   llvm::SmallVector<Vals, 4> planes;
 };

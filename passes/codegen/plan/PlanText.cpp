@@ -75,6 +75,8 @@ std::string describePacking(const StripFormat &format, Value constant) {
                   : format.lookup == StripFormat::Lookup::Planes
                       ? "palette indices, looked up by shuffles"
                       : "palette indices, looked up by gathers");
+  if (format.hasIntegerPalette)
+    text += " as 16-bit integers";
   if (format.blocks)
     text += fmt::format(", with scales{} for each {}",
                         format.storesZero ? " and zero points" : "",

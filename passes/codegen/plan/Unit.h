@@ -45,6 +45,8 @@ struct Unit {
   llvm::StringMap<int32_t> kernelOfKey;
   /// Weights that are packed already, by their constant and the view of it.
   std::map<std::pair<void *, std::vector<int64_t>>, size_t> packedWeights;
+  /// What expanding palettes for speed has added to them.
+  int64_t widenedBytes = 0;
   /// The op being planned, which names a kernel that only copies.
   mlir::Operation *current = nullptr;
   /// Set once an error has been reported.

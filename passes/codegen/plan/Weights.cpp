@@ -195,11 +195,15 @@ bool hasRuns(ArrayRef<int64_t> values, int64_t length,
 }
 
 /// Whether `target` looks a palette up faster by its planes than by a gather.
-bool prefersPlanes(const Target &target, int bits, int planes) {
+bool prefersPlanes(const Target &target, const StripFormat &format,
+                   int planes) {
   // Beyond one shuffle for every two codes, loading each entry is quicker.
-  int mostShuffles = 2 * target.lanes;
-  return !target.byteLookup.inOneRegister.empty() &&
-         planes * (1 << bits) / target.byteLookup.entries <= mostShuffles;
+  int mostShuffles = 2 * target.lanes, entries = format.tablesOfGroup()
+                                                 << format.bits;
+  const ByteLookup &lookup =
+      format.tables > 1 ? target.groupLookup : target.byteLookup;
+  return !lookup.inOneRegister.empty() && entries <= 256 &&
+         planes * entries / lookup.entries <= mostShuffles;
 }
 
 bool usePalette(const Compressed &weight, const Target &target,
@@ -217,10 +221,9 @@ bool usePalette(const Compressed &weight, const Target &target,
     return halfToFloat(floatToHalf(value)) == value;
   });
   format.planes = fitsHalf ? 2 : 4;
-  format.lookup =
-      format.tables == 1 && prefersPlanes(target, format.bits, format.planes)
-          ? StripFormat::Lookup::Planes
-          : StripFormat::Lookup::Gather;
+  format.lookup = prefersPlanes(target, format, format.planes)
+                      ? StripFormat::Lookup::Planes
+                      : StripFormat::Lookup::Gather;
   return true;
 }
 
@@ -249,10 +252,68 @@ bool useScales(const Compressed &weight, runtime::MatrixSource &source,
   return true;
 }
 
+/// Makes each table integers times a scale, unless that would lose more than
+/// fp16 does.
+void roundPalette(runtime::MatrixSource &source, StripFormat &format) {
+  constexpr float widestRange = 32;
+  Tensor rounded = source.palette.clone();
+  std::vector<float> tableScales, sizes(source.entries);
+  for (int64_t first = 0; first < rounded.size(); first += source.entries) {
+    MutableArrayRef table(rounded.as<float>().data() + first, sizes.size());
+    if (!llvm::all_of(table, [](float entry) { return std::isfinite(entry); }))
+      return;
+    llvm::transform(table, sizes.begin(),
+                    [](float entry) { return std::abs(entry); });
+    llvm::sort(sizes);
+    // Zeros are exact, so the typical entry is among the others.
+    auto zeros = static_cast<size_t>(llvm::count(sizes, 0.0F));
+    float median =
+        sizes[std::min((zeros + sizes.size()) / 2, sizes.size() - 1)];
+    float scale =
+        sizes.back() == 0 ? 1 : sizes.back() / StripFormat::largestEntry;
+    if (sizes.back() > widestRange * median || !std::isnormal(scale))
+      return;
+    for (float &entry : table)
+      entry = std::round(entry / scale);
+    tableScales.push_back(scale);
+  }
+  source.palette = rounded;
+  source.tableScales = std::move(tableScales);
+  if (!format.blocks) {
+    source.scales = Tensor(DType::Fp32, {1});
+    source.scales.setFloat(0, 1);
+    source.columnScales.resize(source.columnOffsets.size());
+    source.blockScales = {0};
+    format.blocks = 1;
+  }
+  format.lookup = StripFormat::Lookup::Planes;
+  format.planes = 2;
+  format.hasIntegerPalette = true;
+  format.isHalf = false;
+}
+
+/// Gathers take longer than reading fp16 does, so such palettes are expanded,
+/// for as long as a function's allowance of memory lasts.
+void widenIfGathered(Unit &unit, WeightToPack &job) {
+  constexpr int64_t allowance = int64_t{192} << 20;
+  const StripFormat &format = job.format;
+  if (format.lookup != StripFormat::Lookup::Gather || format.planes != 2 ||
+      format.blocks || !unit.options.target.convertsHalves)
+    return;
+  StripFormat dense{.lanes = format.lanes, .bits = 16};
+  int64_t added = job.stripCount() *
+                  (dense.stripBytes(std::ssize(job.source.depthOffsets)) -
+                   job.stripBytes());
+  if (unit.widenedBytes + added > allowance)
+    return;
+  unit.widenedBytes += added;
+  job.format = dense;
+}
+
 /// Turns a job for dense floats into one for `weight`, if it can stay
 /// compressed.
 void keepCompressed(const Compressed &weight, const Target &target,
-                    WeightToPack &job) {
+                    bool prefersIntegers, WeightToPack &job) {
   int bits = bitWidth(weight.codes.dtype());
   bool isGrouped =
       elementCount(weight.tableGroups) * elementCount(weight.scaleGroups) > 1;
@@ -266,6 +327,9 @@ void keepCompressed(const Compressed &weight, const Target &target,
   if ((weight.palette && !usePalette(weight, target, source, format)) ||
       (weight.scales && !useScales(weight, source, format)))
     return;
+  if (prefersIntegers && weight.palette && !format.storesZero &&
+      prefersPlanes(target, format, /*planes=*/2))
+    roundPalette(source, format);
   source.elements = weight.codes;
   job = {job.slot, /*dense=*/nullptr, std::move(source), format};
 }
@@ -305,7 +369,7 @@ bool isPackable(const View &view, ArrayRef<Size> extents,
 
 PackedWeight packWeight(Unit &unit, const View &view, ArrayRef<Size> extents,
                         ArrayRef<unsigned> batch, unsigned column,
-                        ArrayRef<unsigned> depth) {
+                        ArrayRef<unsigned> depth, bool prefersIntegers) {
   std::vector<int64_t> geometry = {view.layout.offset.getFactor()};
   for (ArrayRef<unsigned> dims : {batch, ArrayRef(column), depth}) {
     geometry.push_back(static_cast<int64_t>(dims.size()));
@@ -330,7 +394,8 @@ PackedWeight packWeight(Unit &unit, const View &view, ArrayRef<Size> extents,
       columns.resize(llvm::alignTo(columns.size(), target.lanes), -1);
     }
     if (std::optional<Compressed> weight = readCompressed(unit, constant))
-      keepCompressed(*weight, target, job);
+      keepCompressed(*weight, target, prefersIntegers, job);
+    widenIfGathered(unit, job);
     unit.result.slots[job.slot] = {constant, view.buffer->storage};
     jobs.push_back(std::move(job));
   }

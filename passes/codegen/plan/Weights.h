@@ -33,11 +33,12 @@ bool isPackable(const View &view, llvm::ArrayRef<Size> extents,
                 llvm::ArrayRef<unsigned> loops);
 
 /// Plans the packing of `view`: a matrix of `depth` by `column` for each point
-/// of `batch`. The three hold loops of a nest with these extents.
+/// of `batch`. The three hold loops of a nest with these extents. With
+/// `prefersIntegers`, a palette may be rounded to 16-bit integers.
 PackedWeight packWeight(Unit &unit, const View &view,
                         llvm::ArrayRef<Size> extents,
                         llvm::ArrayRef<unsigned> batch, unsigned column,
-                        llvm::ArrayRef<unsigned> depth);
+                        llvm::ArrayRef<unsigned> depth, bool prefersIntegers);
 
 } // namespace mil::codegen
 

@@ -1,4 +1,4 @@
-//===- PlanStructured.cpp - linalg ops and attention ----------------------===//
+//===- PlanStructured.cpp - linalg ops ------------------------------------===//
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -280,78 +280,6 @@ void Planner::planSequential(Operation *op, ValueRange inits,
                                 ? pool.integer(expr->type, {hostValue(expr)})
                                 : expr});
   }
-}
-
-void Planner::plan(FusedAttentionOp op) {
-  Lazy &query = readable(op.getQuery()), &key = readable(op.getKey()),
-       &value = readable(op.getValue());
-  size_t rank = query.extents.size();
-  Attention attention{Sizes(ArrayRef(query.extents).drop_back(2)),
-                      query.extents[rank - 2], key.extents[rank - 2],
-                      query.extents.back(), value.extents.back()};
-  attention.op = op;
-  attention.scale = op.getScale().convertToDouble();
-  Size deepest =
-      builder.compute(Opcode::Max, attention.depth, attention.valueDepth);
-  if (deepest.isStatic() && deepest.getFactor() > maxAttentionDepth)
-    return refuse(op,
-                  fmt::format("its heads have {} channels; expected at most {}",
-                              deepest.getFactor(), maxAttentionDepth));
-  builder.check(
-      builder.compute(Opcode::Less, deepest, maxAttentionDepth + 1),
-      addMessage(op, fmt::format("attention has heads of more than {} channels",
-                                 maxAttentionDepth)));
-
-  // Each panel of queries reads all keys and values, so for several they are
-  // copied once.
-  constexpr double manyQueries = 128;
-  auto prepare = [&](Lazy &rows) {
-    if (attention.queries.estimate() < manyQueries ||
-        (rows.isView() &&
-         hasDenseRows(rows.expr->getView(), rank - 2, rows.extents.back())))
-      return force(rows);
-    return forceDense(rows, Float32Type::get(unit.context));
-  };
-  attention.key = prepare(key);
-  attention.value = prepare(value);
-  attention.query = force(query);
-  if (op.getAttnMask()) {
-    // Queries lie along the lanes, so a mask that differs between them is
-    // stored that way.
-    Lazy &mask = readable(op.getAttnMask());
-    View stored = force(mask);
-    size_t maskRank = mask.extents.size();
-    if (!hasFewQueries(unit.options.target, attention) && maskRank >= 2 &&
-        stored.layout.stride(maskRank - 2) != 0 &&
-        stored.layout.stride(maskRank - 2) != 1) {
-      Lazy distinct = mask;
-      for (auto [axis, extent] : llvm::enumerate(distinct.extents))
-        if (stored.layout.stride(axis) == 0)
-          extent = 1;
-      Order order = rowMajor(maskRank);
-      std::swap(order[maskRank - 2], order[maskRank - 1]);
-      stored =
-          moveTo(distinct, allocate(mask.expr->type, distinct.extents, order));
-      mask.expr = distinct.expr;
-    }
-    attention.mask = {stored.buffer,
-                      {stored.layout.offset, Sizes(rank - maskRank)}};
-    for (auto [axis, extent] : llvm::enumerate(mask.extents))
-      attention.mask.layout.strides.push_back(
-          extent == 1 ? 0 : stored.layout.stride(axis));
-  }
-
-  // The result follows the queries' order, so that joining the heads again is a
-  // view.
-  Sizes extents = query.extents;
-  extents.back() = attention.valueDepth;
-  Order order = naturalOrder(query);
-  llvm::erase(order, rank - 1);
-  order.push_back(rank - 1);
-  attention.destination =
-      allocate(Float32Type::get(unit.context), extents, order);
-  launchAttention(unit, attention);
-  define(op, {extents, pool.load(attention.destination)});
 }
 
 } // namespace mil::codegen

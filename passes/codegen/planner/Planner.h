@@ -134,6 +134,10 @@ private:
                    const Size &rows);
   void planSequential(mlir::Operation *op, mlir::ValueRange inits,
                       const Sizes &extents);
+
+  // PlanAttention.cpp
+  /// The three are views, and become views of any copies that panels need.
+  void planPanels(Attention attention, Lazy &key, Lazy &value, Lazy *mask);
   void plan(FusedAttentionOp op);
 
   // PlanControlFlow.cpp

@@ -20,7 +20,10 @@ static bool describe(const llvm::MCSubtargetInfo &, Target &target) {
                    .secondLevelBytes = 1 << 20};
   target.lanes = 4;
   target.registers = 32;
-  target.byteLookup = {"llvm.aarch64.neon.tbl1"};
+  target.convertsHalves = true;
+  target.byteLookup =
+      target.groupLookup = {.inOneRegister = "llvm.aarch64.neon.tbl1",
+                            .inFourRegisters = "llvm.aarch64.neon.tbl4"};
   return true;
 }
 

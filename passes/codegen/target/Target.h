@@ -24,6 +24,8 @@ struct ByteLookup {
   int entries = 16;
   /// Whether the bits of an index above those of an entry may be set.
   bool ignoresHighBits = false;
+  /// The intrinsic of `(four tables, indices)`, if there is one.
+  std::string_view inFourRegisters;
 };
 
 /// The instruction that adds pairs of 16-bit products in 32-bit lanes.
@@ -44,8 +46,12 @@ struct Target {
   /// fp32 values in a vector register.
   int lanes = 0;
   int registers = 0;
+  /// Whether one instruction widens a vector of fp16.
+  bool convertsHalves = false;
   Caches caches = {};
   ByteLookup byteLookup;
+  /// The same, with a table of its own for each 16 bytes.
+  ByteLookup groupLookup;
   PairDot pairDot;
 };
 

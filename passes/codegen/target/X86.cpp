@@ -23,22 +23,24 @@ static bool describe(const llvm::MCSubtargetInfo &cpu, Target &target) {
                    .secondLevelBytes = 1 << 20};
   target.lanes = 4;
   target.registers = 16;
+  target.convertsHalves = has("+f16c");
   if (has("+avx512bw,+avx512vl")) {
     target.lanes = 16;
     target.registers = 32;
+    target.groupLookup = {"llvm.x86.avx512.pshuf.b.512"};
     target.byteLookup =
         has("+avx512vbmi")
             ? ByteLookup{"llvm.x86.avx512.permvar.qi.512",
                          "llvm.x86.avx512.vpermi2var.qi.512", /*entries=*/64,
                          /*ignoresHighBits=*/true}
-            : ByteLookup{"llvm.x86.avx512.pshuf.b.512"};
+            : target.groupLookup;
     target.pairDot =
         has("+avx512vnni")
             ? PairDot{"llvm.x86.avx512.vpdpwssd.512", /*accumulates=*/true}
             : PairDot{"llvm.x86.avx512.pmaddw.d.512"};
   } else if (has("+avx2")) {
     target.lanes = 8;
-    target.byteLookup = {"llvm.x86.avx2.pshuf.b"};
+    target.byteLookup = target.groupLookup = {"llvm.x86.avx2.pshuf.b"};
     target.pairDot = has("+avxvnni") ? PairDot{"llvm.x86.avx512.vpdpwssd.256",
                                                /*accumulates=*/true}
                                      : PairDot{"llvm.x86.avx2.pmadd.wd"};

@@ -1,6 +1,7 @@
 //===- EmitFused.cpp - Attention as scaled_dot_product_attention ----------===//
 
 #include "dialect/Types.h"
+#include "passes/transforms/Rewriting.h"
 #include "passes/transforms/attention/Emitters.h"
 #include "passes/transforms/views/Trace.h"
 
@@ -65,8 +66,17 @@ Value emitFused(Builder &builder, const Arrangement &arrangement,
 
   // The op does not broadcast keys, so heads that share them become queries.
   Groups rows = arrangement.batch, keys = arrangement.batch;
-  rows.append({chain(arrangement.group, arrangement.queries),
-               {arrangement.firstInner()}});
+  Extents queries = chain(arrangement.group, arrangement.queries);
+  // With a flexible number of queries, that would copy them, the mask and the
+  // result. The code generator reads repeated keys in place.
+  if (forCodegen && !arrangement.group.empty() &&
+      !isKnown(arrangement.extentOf(arrangement.queries)) &&
+      std::ssize(rows) < largestRank - 2) {
+    rows.push_back(arrangement.group);
+    keys.push_back(arrangement.group);
+    queries = arrangement.queries;
+  }
+  rows.append({queries, {arrangement.firstInner()}});
   keys.append({{arrangement.firstInner()}, {arrangement.secondInner()}});
   Value query = materialize(builder, scaled.query.grouped(rows));
   Value key = materialize(builder, scaled.key.grouped(keys));
