@@ -172,8 +172,9 @@ LogicalResult dropInput(func::FuncOp function, StringRef name) {
   if (!input)
     return refuseAbsent(function, "input", name);
   if (!input.use_empty())
-    return failAt(placeOf(function), "cannot drop the input '{}', which {} uses",
-                  name, describe(*input.user_begin()));
+    return failAt(placeOf(function),
+                  "cannot drop the input '{}', which {} uses", name,
+                  describe(*input.user_begin()));
   spellNames(function);
   LogicalResult erased = function.eraseArgument(input.getArgNumber());
   pruneFlexibleShapes(function);

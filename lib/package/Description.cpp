@@ -159,16 +159,17 @@ reconcileFeatures(Values values, Features &features,
 /// results of `classify`.
 static void nameClassifierOutputs(func::FuncOp function,
                                   proto::Signature &signature) {
-  if (function.isExternal() || signature.has_predicted_feature())
+  if (function.isExternal())
     return;
   for (auto [index, value] :
        llvm::enumerate(function.front().back().getOperands())) {
     auto result = dyn_cast<OpResult>(value);
     if (!result || kindOf(result.getOwner()) != "classify")
       continue;
-    if (result.getResultNumber() == 0)
+    bool isLabel = result.getResultNumber() == 0;
+    if (isLabel && !signature.has_predicted_feature())
       signature.set_predicted_feature(outputName(function, index));
-    else
+    if (!isLabel && !signature.has_predicted_probabilities())
       signature.set_predicted_probabilities(outputName(function, index));
   }
 }

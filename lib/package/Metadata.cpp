@@ -138,10 +138,16 @@ static ObjectsByName indexByName(const json::Array *entries) {
 
 static void updateSchemas(const Features &features, StringRef key,
                           json::Object &parent) {
-  static constexpr StringLiteral facts[] = {
-      "type",       "dataType",          "shape",
-      "shapeRange", "enumeratedShapes",  "width",
-      "height",     "hasSizeFlexibility", "colorspace", "shortDescription"};
+  static constexpr StringLiteral facts[] = {"type",
+                                            "dataType",
+                                            "shape",
+                                            "shapeRange",
+                                            "enumeratedShapes",
+                                            "width",
+                                            "height",
+                                            "hasSizeFlexibility",
+                                            "colorspace",
+                                            "shortDescription"};
   ObjectsByName old = indexByName(parent.getArray(key));
   json::Array schemas;
   for (const proto::Feature &feature : features) {

@@ -1,5 +1,7 @@
 //===- MergeDuplicates.cpp - Merges repeated ops and weights --------------===//
 
+#include "passes/transforms/MergeDuplicates.h"
+
 #include "dialect/Constants.h"
 #include "lib/weights/WeightStore.h"
 #include "mlir/IR/Dominance.h"
@@ -45,40 +47,6 @@ SmallVector<SmallVector<Weight>> groupByHash(ArrayRef<Weight> weights,
   return alike;
 }
 
-/// Points all constants whose blobs have equal contents at the first of them.
-LogicalResult mergeWeights(ModuleOp program) {
-  llvm::MapVector<Type, llvm::MapVector<Attribute, ConstOp>> byType;
-  program.walk([&](ConstOp op) {
-    if (isa<BlobAttr>(op.getVal()))
-      byType[op.getType()].try_emplace(op.getVal(), op);
-  });
-
-  DenseMap<Attribute, TypedAttr> firstEqual;
-  for (auto &[type, blobs] : byType) {
-    SmallVector<Weight> weights;
-    for (ConstOp op : llvm::make_second_range(blobs)) {
-      if (blobs.size() == 1 || !requireWeights(op))
-        continue;
-      FailureOr<Tensor> elements = readTensor(op);
-      if (failed(elements))
-        return failure();
-      weights.push_back({op.getVal(), *elements});
-    }
-    // Their starts tell nearly all weights apart, so few are read whole.
-    for (ArrayRef<Weight> similar : groupByHash(weights, 256))
-      for (ArrayRef<Weight> alike : groupByHash(similar, SIZE_MAX))
-        for (const Weight &weight : alike.drop_front())
-          if (bytesOf(weight.elements) == bytesOf(alike.front().elements))
-            firstEqual[weight.blob] = alike.front().blob;
-  }
-  if (!firstEqual.empty())
-    program.walk([&](ConstOp op) {
-      if (TypedAttr first = firstEqual.lookup(op.getVal()))
-        op.setValAttr(first);
-    });
-  return success();
-}
-
 /// Only these states are certain to differ from each other.
 bool isFunctionInput(Value state) {
   return isa<BlockArgument>(state) &&
@@ -116,8 +84,41 @@ struct MergeDuplicatesPass
 
 } // namespace
 
+LogicalResult mergeEqualWeights(ModuleOp program) {
+  llvm::MapVector<Type, llvm::MapVector<Attribute, ConstOp>> byType;
+  program.walk([&](ConstOp op) {
+    if (isa<BlobAttr>(op.getVal()))
+      byType[op.getType()].try_emplace(op.getVal(), op);
+  });
+
+  DenseMap<Attribute, TypedAttr> firstEqual;
+  for (auto &[type, blobs] : byType) {
+    SmallVector<Weight> weights;
+    for (ConstOp op : llvm::make_second_range(blobs)) {
+      if (blobs.size() == 1 || !requireWeights(op))
+        continue;
+      FailureOr<Tensor> elements = readTensor(op);
+      if (failed(elements))
+        return failure();
+      weights.push_back({op.getVal(), *elements});
+    }
+    // Their starts tell nearly all weights apart, so few are read whole.
+    for (ArrayRef<Weight> similar : groupByHash(weights, 256))
+      for (ArrayRef<Weight> alike : groupByHash(similar, SIZE_MAX))
+        for (const Weight &weight : alike.drop_front())
+          if (bytesOf(weight.elements) == bytesOf(alike.front().elements))
+            firstEqual[weight.blob] = alike.front().blob;
+  }
+  if (!firstEqual.empty())
+    program.walk([&](ConstOp op) {
+      if (TypedAttr first = firstEqual.lookup(op.getVal()))
+        op.setValAttr(first);
+    });
+  return success();
+}
+
 LogicalResult mergeDuplicates(ModuleOp program) {
-  if (failed(mergeWeights(program)))
+  if (failed(mergeEqualWeights(program)))
     return failure();
   IRRewriter rewriter(program.getContext());
   program.walk([&](Block *block) { mergeStateReads(block, rewriter); });

@@ -325,9 +325,10 @@ LogicalResult requireOpset(ModuleOp program, Opset opset, StringRef what) {
     return emitError(loc, fmt::format("Core ML needs ios18 for {}, and "
                                       "--mil-raise-opset needs the weights",
                                       what));
-  emitRemark(loc, fmt::format("the opset rises from {} to {}, which Core ML "
-                              "needs for {}",
-                              nameOf(opsetOf(older.front())), nameOf(opset), what));
+  emitRemark(loc,
+             fmt::format("the opset rises from {} to {}, which Core ML "
+                         "needs for {}",
+                         nameOf(opsetOf(older.front())), nameOf(opset), what));
   return raiseProgram(program, opset);
 }
 

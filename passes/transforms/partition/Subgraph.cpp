@@ -44,17 +44,20 @@ bool canCrossModels(Value value) {
                                        *element);
 }
 
+Type carrierElementOf(Value value, func::FuncOp function) {
+  mlir::Builder builder(value.getContext());
+  if (!isa<FloatType>(elementTypeOf(value)))
+    return builder.getI32Type();
+  return opsetOf(function) < Opset::ios16 ? builder.getF32Type()
+                                          : elementTypeOf(value);
+}
+
 /// The type in which `value` passes between models.
 static Type carrierOf(Value value, func::FuncOp source) {
   if (isa<BlockArgument>(value) || !canCrossModels(value) ||
       llvm::is_contained(source.front().getTerminator()->getOperands(), value))
     return value.getType();
-  mlir::Builder builder(value.getContext());
-  RankedTensorType type = tensorTypeOf(value);
-  if (!isa<FloatType>(type.getElementType()))
-    return type.clone(builder.getI32Type());
-  return opsetOf(source) < Opset::ios16 ? type.clone(builder.getF32Type())
-                                        : type;
+  return tensorTypeOf(value).clone(carrierElementOf(value, source));
 }
 
 /// Core ML takes no input of rank 0.

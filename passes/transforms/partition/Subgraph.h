@@ -32,6 +32,9 @@ llvm::SmallVector<mlir::Value> statesWrittenBy(mlir::Operation *op);
 /// Whether a model can take or give `value`, if need be through a cast.
 bool canCrossModels(mlir::Value value);
 
+/// The element type in which such a value of `function` passes.
+mlir::Type carrierElementOf(mlir::Value value, mlir::func::FuncOp function);
+
 /// Adds to `program` a function like `source` that computes the subgraph. New
 /// inputs and outputs of a type that Core ML's arrays lack are cast to one that
 /// they have, new inputs and links that are scalars become [1], and new inputs

@@ -3,6 +3,7 @@
 #include "passes/transforms/products/WeightChange.h"
 
 #include "dialect/Constants.h"
+#include "dialect/Names.h"
 #include "lib/weights/WeightStore.h"
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/FoldConstants.h"
@@ -83,6 +84,8 @@ void WeightUses::replace(OpOperand &operand, TypedAttr changed) {
   auto old = operand.get().getDefiningOp<ConstOp>();
   OpBuilder beside(operand.getOwner());
   auto weight = ConstOp::create(beside, old.getLoc(), changed);
+  if (StringRef name = nameOf(old); !name.empty())
+    weight->setLoc(namedLoc(old.getLoc(), name, (name + foldedEnding).str()));
   operand.set(weight);
   if (isLarge(old)) {
     --counts[storageKey(old)];

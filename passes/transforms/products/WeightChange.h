@@ -28,6 +28,10 @@ struct WeightChange {
 mlir::FailureOr<Tensor> changeWeight(ConstOp weight,
                                      const WeightChange &change);
 
+/// Ends the op's name, not the value's, of a weight that a fold has changed. It
+/// no longer holds the parameter that it is named after.
+constexpr llvm::StringLiteral foldedEnding = "_folded";
+
 /// The uses of each stored constant, in all functions. Changing a weight for
 /// only some of them would store it twice.
 class WeightUses {
