@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "lib/engine/Engine.h"
+#include "lib/engine/Parts.h"
 #include "lib/engine/Step.h"
 #include "lib/engine/report/Formatting.h"
 #include "lib/engine/report/Reports.h"
@@ -77,6 +78,34 @@ void bindModel(nb::module_ &module) {
                   [](const std::filesystem::path &path) {
                     return unlocked([&] { return LoadedModel::load(path); });
                   })
+      .def_static(
+          "from_text",
+          [](const std::string &text, const std::filesystem::path &folder) {
+            return unlocked([&] { return LoadedModel::load(text, folder); });
+          })
+      .def("copy",
+           [](LoadedModel &self) {
+             return unlocked([&] {
+               return self.edited([](Model &) { return success(); });
+             });
+           })
+      .def("split",
+           [](LoadedModel &self, unsigned parts, uint64_t maxBytes,
+              bool sharesStates) {
+             return unlocked([&] {
+               return splitModel(self, {parts, maxBytes, sharesStates});
+             });
+           })
+      .def("function_names",
+           [](LoadedModel &self) {
+             Strings names;
+             useEachProgram(self, [&](ModuleOp program) {
+               for (auto function : program.getOps<func::FuncOp>())
+                 names.push_back(function.getName().str());
+               return success();
+             });
+             return names;
+           })
       .def("after_passes",
            [](LoadedModel &self, const std::string &pipeline) {
              std::string text;
@@ -153,7 +182,21 @@ void bindPorts(nb::module_ &module) {
       .value("sequence", FeatureKind::Sequence)
       .value("unknown", FeatureKind::Unknown);
 
+  nb::enum_<ColorSpace>(module, "Colors")
+      .value("none", ColorSpace::None)
+      .value("gray", ColorSpace::Gray)
+      .value("rgb", ColorSpace::Rgb)
+      .value("bgr", ColorSpace::Bgr)
+      .value("gray_fp16", ColorSpace::GrayFp16);
+
   nb::class_<Port>(module, "Port")
+      .def("colors", [](const Port &self) { return self.feature.colorSpace; })
+      .def("described_type",
+           [](const Port &self) -> nb::object {
+             return toArray(
+                        Tensor(self.feature.dtype.value_or(self.dtype), {0}))
+                 .attr("dtype");
+           })
       .def("describe",
            [](const Port &self) {
              const Feature &feature = self.feature;
@@ -219,6 +262,12 @@ void bindEngine(nb::module_ &module) {
              new (self)
                  EngineOptions{function, backend, {precision, threads}, dump};
            })
+      .def_ro("function", &EngineOptions::function)
+      .def("with_function",
+           [](EngineOptions self, const std::string &function) {
+             self.function = function;
+             return self;
+           })
       .def("without_compiling", withoutCompiling);
 
   nb::class_<State>(module, "State")
@@ -234,11 +283,11 @@ void bindEngine(nb::module_ &module) {
       });
 
   nb::class_<Engine>(module, "Engine")
-      .def_static("create",
-                  [](const ModelPointer &model, const EngineOptions &options) {
-                    return unlocked(
-                        [&] { return Engine::create({model}, options); });
-                  })
+      .def_static(
+          "create",
+          [](const Engine::Models &parts, const EngineOptions &options) {
+            return unlocked([&] { return Engine::create(parts, options); });
+          })
       .def("inputs", &Engine::inputs, nb::rv_policy::copy)
       .def("states", &Engine::states, nb::rv_policy::copy)
       .def("outputs", &Engine::outputs, nb::rv_policy::copy)
@@ -260,7 +309,7 @@ void bindEngine(nb::module_ &module) {
 }
 
 void bindChecks(nb::module_ &module) {
-  module.def("drift", [](const ModelPointer &model,
+  module.def("drift", [](const Engine::Models &parts,
                          const EngineOptions &options, const Engine &ports,
                          const std::vector<nb::dict> &arrays, double tolerance,
                          unsigned calls) {
@@ -268,19 +317,19 @@ void bindChecks(nb::module_ &module) {
     for (const nb::dict &given : arrays)
       samples.push_back(check(makeSample(ports, toTensors(given))));
     return spellReport(unlocked([&] {
-      return reportDrift({model}, options,
+      return reportDrift(parts, options,
                          {samples.size(),
                           [&](size_t index) { return samples[index]; },
                           tolerance, calls});
     }));
   });
-  module.def("compare", [](const ModelPointer &baseline,
-                           const ModelPointer &other,
+  module.def("compare", [](const Engine::Models &baseline,
+                           const Engine::Models &other,
                            const EngineOptions &options, const Engine &ports,
                            const nb::dict &arrays, double tolerance) {
     Sample sample = check(makeSample(ports, toTensors(arrays)));
     return spellReport(unlocked([&] {
-      return compareModels({baseline}, {other}, options, sample, tolerance);
+      return compareModels(baseline, other, options, sample, tolerance);
     }));
   });
 }

@@ -7,9 +7,20 @@ model.optimize("mil-merge-attention").save("Encoder.mlpackage")
 
 from . import _core, reports
 from ._core import Error
+from ._coremltools import patch_coremltools
 from ._features import Feature
 from ._limits import set_limits
-from ._model import Model, State, load
+from ._model import Model, State, from_text, load
 
-__all__ = ["Error", "Feature", "Model", "State", "load", "reports", "set_limits"]
+__all__ = [
+    "Error",
+    "Feature",
+    "Model",
+    "State",
+    "from_text",
+    "load",
+    "patch_coremltools",
+    "reports",
+    "set_limits",
+]
 __version__ = _core.version

@@ -25,6 +25,13 @@ class Kind(enum.Enum):
     sequence = 7
     unknown = 8
 
+class Colors(enum.Enum):
+    none = 0
+    gray = 1
+    rgb = 2
+    bgr = 3
+    gray_fp16 = 4
+
 class Precision(enum.Enum):
     fp32 = 0
     fp16 = 1
@@ -37,6 +44,11 @@ class Backend(enum.Enum):
 class Model:
     @staticmethod
     def load(path: str | os.PathLike[str], /) -> Model: ...
+    @staticmethod
+    def from_text(text: str, folder: str | os.PathLike[str], /) -> Model: ...
+    def copy(self) -> Model: ...
+    def split(self, parts: int, max_bytes: int, shares_states: bool, /) -> list[Model]: ...
+    def function_names(self) -> list[str]: ...
     def after_passes(self, pipeline: str, /) -> tuple[Model, str]: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
     def text(self, mlir: bool, /) -> str: ...
@@ -48,6 +60,8 @@ class Model:
     ) -> list[_Report]: ...
 
 class Port:
+    def colors(self) -> Colors: ...
+    def described_type(self) -> np.dtype[Any]: ...
     def describe(
         self,
     ) -> tuple[
@@ -68,6 +82,9 @@ class Options:
         dump: Sequence[str],
         /,
     ) -> None: ...
+    @property
+    def function(self) -> str: ...
+    def with_function(self, function: str, /) -> Options: ...
     def without_compiling(self) -> Options: ...
 
 class State:
@@ -76,7 +93,7 @@ class State:
 
 class Engine:
     @staticmethod
-    def create(model: Model, options: Options, /) -> Engine: ...
+    def create(parts: Sequence[Model], options: Options, /) -> Engine: ...
     def inputs(self) -> list[Port]: ...
     def states(self) -> list[Port]: ...
     def outputs(self) -> list[Port]: ...
@@ -103,7 +120,7 @@ class Limits:
 
 def limits() -> Limits: ...
 def drift(
-    model: Model,
+    parts: Sequence[Model],
     options: Options,
     ports: Engine,
     samples: Sequence[_Arrays],
@@ -112,8 +129,8 @@ def drift(
     /,
 ) -> _Report: ...
 def compare(
-    baseline: Model,
-    other: Model,
+    baseline: Sequence[Model],
+    other: Sequence[Model],
     options: Options,
     ports: Engine,
     sample: _Arrays,

@@ -1,7 +1,7 @@
 """A model's inputs and outputs, and Python's values for them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,8 @@ class Feature:
     enumerated_shapes: tuple[tuple[int, ...], ...]
     ranges: tuple[tuple[int, int | None], ...]
     optional: bool
+    colors: str | None = None
+    """Of an image: rgb, bgr, gray or gray-fp16."""
 
 
 def _feature(port: _core.Port) -> Feature:
@@ -37,6 +39,7 @@ def _feature(port: _core.Port) -> Feature:
         tuple(map(tuple, enumerated)),
         tuple((lower, None if upper < 0 else upper) for lower, upper in ranges),
         optional,
+        port.colors().name.replace("_", "-") if kind == _core.Kind.image else None,
     )
 
 
@@ -60,15 +63,29 @@ def _from_pillow(port: _core.Port, picture: Any) -> NDArray[Any]:
     return port.from_pixels(as_array(picture.convert("RGB")))
 
 
+def _from_rows(port: _core.Port, feature: Feature, pixels: NDArray[Any]) -> NDArray[Any]:
+    """An image input's value for `[height, width, channels]`, in RGB order."""
+    pixels = pixels[..., :3]
+    if pixels.dtype == np.uint8:
+        return port.from_pixels(as_array(np.broadcast_to(pixels, (*pixels.shape[:2], 3))))
+    # Other numbers are not stretched, which would round them.
+    planes = pixels.transpose(2, 0, 1)[None]
+    return as_array(planes[:, ::-1] if feature.colors == "bgr" else planes)
+
+
 class Interface:
     """The features of one function, which are known without compiling it."""
 
-    def __init__(self, model: _core.Model, options: _core.Options) -> None:
-        self.ports = _core.Engine.create(model, options.without_compiling())
+    def __init__(self, parts: Sequence[_core.Model], options: _core.Options) -> None:
+        self.ports = _core.Engine.create(parts, options.without_compiling())
         self.inputs = {f.name: f for f in map(_feature, self.ports.inputs())}
         self.states = {f.name: f for f in map(_feature, self.ports.states())}
         self.outputs = {f.name: f for f in map(_feature, self.ports.outputs())}
         self.input_ports = dict(zip(self.inputs, self.ports.inputs(), strict=True))
+        self.described_types = {
+            name: port.described_type()
+            for name, port in zip(self.outputs, self.ports.outputs(), strict=True)
+        }
         kinds = [(f.name, f.kind) for f in self.outputs.values()]
         self._scalars = [name for name, kind in kinds if kind in ("int64", "double", "string")]
         self._dictionaries = [
@@ -101,7 +118,12 @@ class Interface:
         # Pillow's images are told by a method, so that Pillow need not be installed.
         if port and hasattr(value, "getbands"):
             return _from_pillow(port, value)
-        return as_array(value)
+        array = as_array(value)
+        if port and self.inputs[name].colors and array.ndim in (2, 3) and array.size:
+            pixels = np.atleast_3d(array)
+            if pixels.shape[2] in (1, 3, 4):
+                return _from_rows(port, self.inputs[name], pixels)
+        return array
 
     def to_pixels(self, name: str, planes: object) -> NDArray[np.uint8]:
         if name not in self.outputs:

@@ -6,27 +6,24 @@ import math
 import os
 import re
 import shlex
+import shutil
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, overload
+from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core, reports
+from ._edits import Edits, MLModel, PathLike
 from ._features import Feature, Interface, as_array
 
 Inputs: TypeAlias = Mapping[str, Any]
 Choice = TypeVar("Choice", bound=enum.Enum)
 
 _PRINTING_PASSES = re.compile(r"\bmil-(print|lint|verify)-")
-
-
-class MLModel(Protocol):
-    """What is used of `coremltools.models.MLModel`."""
-
-    def save(self, save_path: str, /) -> None: ...
 
 
 class State:
@@ -43,15 +40,19 @@ class State:
         self._state.write({name: as_array(value)})
 
 
-class Model:
+class Model(Edits):
     """A model from `load`. Nothing changes it, and any number of threads may use it."""
 
     def __init__(
-        self, model: _core.Model, options: _core.Options, shares_memory: bool, log: str = ""
+        self,
+        model: _core.Model | Sequence[_core.Model],
+        options: _core.Options,
+        shares_memory: bool,
+        log: str = "",
     ) -> None:
         self.log = log
         """What the passes that made this model reported."""
-        self._model = model
+        self._parts = list(model) if isinstance(model, Sequence) else [model]
         self._options = options
         # Whether the engine's outputs may be its inputs, weights or states themselves.
         self._shares_memory = shares_memory
@@ -61,10 +62,19 @@ class Model:
         self._compiling: dict[int, threading.Lock] = {}
 
     @property
+    def _model(self) -> _core.Model:
+        if len(self._parts) > 1:
+            raise _core.Error(
+                f"this model is {len(self._parts)} parts, which only run; "
+                "load them one by one, or join them with chain"
+            )
+        return self._parts[0]
+
+    @property
     def _interface(self) -> Interface:
         # `functools.cached_property` has such a lock too, in Python 3.11.
         if self._known_interface is None:
-            self._known_interface = Interface(self._model, self._options)
+            self._known_interface = Interface(self._parts, self._options)
         return self._known_interface
 
     @property
@@ -79,6 +89,18 @@ class Model:
     def outputs(self) -> dict[str, Feature]:
         return dict(self._interface.outputs)
 
+    @property
+    def functions(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self._parts for name in part.function_names()))
+
+    def with_function(self, name: str | None) -> Self:
+        """The same model, running another function; with None, its default one."""
+        if name:
+            for part in self._parts:
+                part.check_function(name)
+        options = self._options.with_function(name or "")
+        return type(self)(self._parts, options, self._shares_memory, self.log)
+
     def compile(self) -> Self:
         """Compiles now, where otherwise the first `predict` would."""
         self._compiled()
@@ -87,7 +109,7 @@ class Model:
     def _compiled(self) -> _core.Engine:
         with self._compiling.setdefault(os.getpid(), threading.Lock()):
             if self._engine is None:
-                self._engine = _core.Engine.create(self._model, self._options)
+                self._engine = _core.Engine.create(self._parts, self._options)
             return self._engine
 
     def make_state(self) -> State:
@@ -138,10 +160,42 @@ class Model:
         Their reports are the new model's `log`. It is printed with `verbose`, or if a pass is
         named whose job is to print.
         """
-        model, log = self._model.after_passes(_as_pipeline(passes))
+        model = self._after(_as_pipeline(passes))
         if verbose or _PRINTING_PASSES.search(passes):
-            print(log, end="")
-        return Model(model, self._options, self._shares_memory, log)
+            print(model.log, end="")
+        return model
+
+    def _after(self, pipeline: str) -> Self:
+        model, log = self._model.after_passes(pipeline)
+        return type(self)(model, self._options, self._shares_memory, log)
+
+    def split(
+        self, parts: int | None = None, *, max_bytes: int | None = None, states: bool = False
+    ) -> list["Model"]:
+        """So many parts of equal weight, or the fewest whose weights take `max_bytes` each.
+
+        With `states`, each declares only its own layers' share of a cache. `load` runs them as one.
+        """
+        if (parts is None) == (max_bytes is None):
+            raise TypeError("expected either parts or max_bytes")
+        if (parts or max_bytes or 0) < 1:
+            raise ValueError("expected parts or max_bytes to be at least 1")
+        pieces = self._model.split(parts or 0, max_bytes or 0, states)
+        return [Model(piece, self._options, self._shares_memory) for piece in pieces]
+
+    def to_coremltools(self, **options: Any) -> Any:
+        """A `coremltools.models.MLModel`, which gets the options."""
+        from coremltools.models import MLModel as CoreMLModel
+
+        package = tempfile.mkdtemp(suffix=".mlpackage")
+        try:
+            self.save(package)
+            options.setdefault("function_name", self._options.function or None)
+            # It removes the package when the process ends.
+            return CoreMLModel(package, is_temp_package=True, **options)
+        except BaseException:
+            shutil.rmtree(package, ignore_errors=True)
+            raise
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, whole or not at all."""
@@ -184,7 +238,7 @@ class Model:
         for sample in arrays:
             self._interface.check_spelling(sample)
         data, text = _core.drift(
-            self._model, self._options, self._interface.ports, arrays, tolerance, calls
+            self._parts, self._options, self._interface.ports, arrays, tolerance, calls
         )
         return reports.read(reports.Drift, json.loads(data), text)
 
@@ -199,7 +253,7 @@ class Model:
         (arrays,) = self._samples(self.random_inputs() if sample is None else sample)
         self._interface.check_spelling(arrays)
         data, text = _core.compare(
-            self._model, other._model, self._options, self._interface.ports, arrays, tolerance
+            self._parts, other._parts, self._options, self._interface.ports, arrays, tolerance
         )
         return reports.read(reports.Comparison, json.loads(data), text)
 
@@ -237,8 +291,37 @@ def _choose(choices: type[Choice], name: str, what: str) -> Choice:
     return choices[name]
 
 
+@dataclass(frozen=True)
+class _Text:
+    text: str
+    folder: PathLike
+
+
+Source: TypeAlias = PathLike | MLModel | Model | _Text
+
+
+def _open(source: Source | Sequence[Source]) -> list[_core.Model]:
+    if isinstance(source, str | os.PathLike):
+        return [_core.Model.load(source)]
+    if isinstance(source, _Text):
+        return [_core.Model.from_text(source.text, source.folder)]
+    if isinstance(source, Model):
+        # `load` may fill in weights, and nothing changes a `Model`.
+        return [part.copy() for part in source._parts]
+    if isinstance(source, Sequence) and not isinstance(source, bytes):
+        if not source:
+            raise ValueError("there are no parts; expected at least one")
+        return [part for each in source for part in _open(each)]
+    if isinstance(source, bytes) or not hasattr(source, "save"):
+        raise TypeError(f"cannot load a {type(source).__name__}; expected a path or an MLModel")
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(folder, "model.mlpackage")
+        source.save(str(package))
+        return [_core.Model.load(package)]
+
+
 def load(
-    source: str | os.PathLike[str] | MLModel,
+    source: Source | Sequence[Source],
     *,
     function_name: str | None = None,
     threads: int | None = None,
@@ -250,6 +333,7 @@ def load(
 ) -> Model:
     """Opens a `.mlpackage`, `.mlmodelc`, `.mil`, `.mlir` or zip, or a coremltools `MLModel`.
 
+    A list of them is the parts of one model, which run in order. A `Model` may be one too.
     The options are mil-run's flags. Nothing is compiled yet.
     """
     if threads is not None and not 1 <= threads <= 1024:
@@ -262,17 +346,15 @@ def load(
         threads or 0,
         [dump] if isinstance(dump, str) else dump,
     )
-    if isinstance(source, str | os.PathLike):
-        model = _core.Model.load(source)
-    elif hasattr(source, "save"):
-        with tempfile.TemporaryDirectory() as folder:
-            package = Path(folder, "model.mlpackage")
-            source.save(str(package))
-            model = _core.Model.load(package)
-    else:
-        raise TypeError(f"cannot load a {type(source).__name__}; expected a path or an MLModel")
-    if function:
-        model.check_function(function)
-    if random_weights:
-        model.fill_random_weights(seed)
-    return Model(model, options, shares_memory=engine == "reference")
+    parts = _open(source)
+    for part in parts:
+        if function:
+            part.check_function(function)
+        if random_weights:
+            part.fill_random_weights(seed)
+    return Model(parts, options, shares_memory=engine == "reference")
+
+
+def from_text(text: str, folder: PathLike = ".", **options: Any) -> Model:
+    """Opens MIL or MLIR text, whose `@model_path` is `folder`. The options are those of `load`."""
+    return load(_Text(text, folder), **options)
