@@ -2,6 +2,7 @@
 
 #include "dialect/Builder.h"
 
+#include "dialect/ArgumentChecks.h"
 #include "dialect/Constants.h"
 #include "dialect/Defaults.h"
 #include "dialect/Names.h"
@@ -92,8 +93,62 @@ Value Builder::string(StringRef value) {
   return constant(DenseElementsAttr::get(type, ArrayRef(value)));
 }
 
+static size_t countValues(ArrayRef<Argument> arguments, StringRef name) {
+  size_t count = 0;
+  for (const Argument &argument : arguments)
+    if (argument.name == name)
+      count += argument.values.size();
+  return count;
+}
+
+std::optional<std::string> findBindingFault(const OpSchema &schema,
+                                            ArrayRef<Argument> arguments) {
+  for (const Argument &argument : arguments)
+    if (!argument.values.empty() && !schema.find(argument.name))
+      return fmt::format(
+          "has no parameter '{}'; expected one of {}", argument.name,
+          fmt::join(llvm::map_to_vector(
+                        schema.params,
+                        [](const ParamSchema &param) { return param.name; }),
+                    ", "));
+  for (const ParamSchema &param : schema.params) {
+    size_t count = countValues(arguments, param.name);
+    if (count == 0 && !param.optional)
+      return fmt::format("{} is missing; expected a value", param.name);
+    if (count > 1 && !param.variadic)
+      return fmt::format("{} has {} values; expected one", param.name, count);
+  }
+  return std::nullopt;
+}
+
+/// Callers expect an op and read its results, so they get one of the right kind
+/// that the verifier refuses.
+static Operation *createInvalid(Builder &builder, const OpSchema &schema,
+                                TypeRange types, const std::string &fault) {
+  emitError(builder.getLoc(),
+            fmt::format("cannot build {}: {}", schema.name, fault));
+  OpBuilder &ops = builder.getOpBuilder();
+  Value filler = builder.scalar(0, ops.getF32Type());
+  SmallVector<Argument> arguments;
+  for (const ParamSchema &param : schema.params)
+    if (!param.optional)
+      arguments.emplace_back(param.name, filler);
+  OperationState state(builder.getLoc(), ("mil." + schema.name).str());
+  addArguments(state, schema, arguments);
+  state.addAttribute("mil.failed_to_build", ops.getUnitAttr());
+  state.addTypes(types);
+  constexpr size_t mostNamedResults = 4;
+  if (types.empty() && !state.name.hasTrait<OpTrait::ZeroResults>())
+    state.types.assign(
+        state.name.hasTrait<OpTrait::OneResult>() ? 1 : mostNamedResults,
+        filler.getType());
+  return ops.create(state);
+}
+
 Operation *Builder::create(const OpSchema &schema, ArrayRef<Argument> arguments,
                            TypeRange types) {
+  if (std::optional<std::string> fault = findBindingFault(schema, arguments))
+    return createInvalid(*this, schema, types, *fault);
   Block *block = builder.getInsertionBlock();
   Operation *parent = block ? block->getParentOp() : nullptr;
   SmallVector<Argument> complete(arguments);
@@ -113,10 +168,7 @@ Operation *Builder::create(const OpSchema &schema, ArrayRef<Argument> arguments,
       block->getOperations().insert(builder.getInsertionPoint(), *draft);
     TypeInference infer(*draft);
     if (failed(llvm::cast<MILOp>(*draft).inferTypes(infer)))
-      llvm::reportFatalInternalError(fmt::format("built an invalid {}: {}",
-                                                 schema.name,
-                                                 infer.getMessage())
-                                         .c_str());
+      return createInvalid(*this, schema, types, infer.getMessage());
     state.addTypes(infer.getTypes());
   }
   return builder.create(state);

@@ -1,5 +1,6 @@
 //===- Verify.cpp - The verifier that every op shares ---------------------===//
 
+#include "dialect/ArgumentChecks.h"
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
@@ -83,7 +84,10 @@ std::optional<std::string> findMismatch(const ParamSchema &param, Value value,
   return std::nullopt;
 }
 
-LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
+} // namespace
+
+LogicalResult verifyOperands(MILOp op) {
+  const OpSchema &schema = op.getSchema();
   Opset opset = opsetOf(op);
   if (opset < schema.opsets.front())
     return emitOpError(op, fmt::format("is not in {}; it needs {} or later",
@@ -124,6 +128,8 @@ LogicalResult verifyOperands(Operation *op, const OpSchema &schema) {
           fmt::format("{} is empty; expected at least one value", param.name));
   return success();
 }
+
+namespace {
 
 /// Code that decodes a compressed constant trusts the extents of its parts, and
 /// visits a part once for each use.
@@ -179,7 +185,7 @@ LogicalResult TypeInference::declaredResults(Type elementType, size_t count) {
 
 LogicalResult verifyAgainstSchema(Operation *op) {
   auto known = cast<MILOp>(op);
-  if (failed(verifyOperands(op, known.getSchema())) ||
+  if (failed(verifyOperands(known)) ||
       (op->hasTrait<Constexpr>() && failed(verifyCompressed(op))))
     return failure();
   TypeInference infer(op);
