@@ -25,6 +25,7 @@ check "ruff check" "$python" -m ruff check
 check "ruff format" "$python" -m ruff format --check
 check mypy "$python" -m mypy
 check "generated docs" "$python" utils/generate_docs.py --check
+check "generated stubs" "$python" utils/generate_stubs.py --check
 check shellcheck on_files '*.sh' .ci/run shellcheck --external-sources
 check clang-tidy "$python" utils/clang_tidy.py "$build"
 

@@ -15,6 +15,7 @@
 #include "lib/model/RandomWeights.h"
 #include "lib/python/Arrays.h"
 #include "lib/python/Calls.h"
+#include "lib/python/Graph.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Image.h"
@@ -357,4 +358,5 @@ NB_MODULE(_core, module) {
   bindEngine(module);
   bindChecks(module);
   bindLimits(module);
+  bindGraph(module);
 }

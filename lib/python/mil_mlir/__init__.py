@@ -9,11 +9,13 @@ from . import _core, reports
 from ._core import Error
 from ._coremltools import patch_coremltools
 from ._features import Feature
+from ._graph import Builder, Graph, Op, Value
 from ._limits import set_limits
 from ._model import Model, State, from_text, load
+from ._rules import Rule, RuleReport
 
 __all__ = [
-    "Error",
+    "Builder", "Graph", "Op", "Rule", "RuleReport", "Value", "Error",
     "Feature",
     "Model",
     "State",

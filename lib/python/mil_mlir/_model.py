@@ -19,6 +19,8 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core, reports
 from ._edits import Edits, MLModel, PathLike
 from ._features import Feature, Interface, as_array
+from ._graph import Graph
+from ._rules import Rule, RuleReport, apply_rules
 
 Inputs: TypeAlias = Mapping[str, Any]
 Choice = TypeVar("Choice", bound=enum.Enum)
@@ -42,6 +44,9 @@ class State:
 
 class Model(Edits):
     """A model from `load`. Nothing changes it, and any number of threads may use it."""
+
+    rule_reports: Sequence[RuleReport] = ()
+    """What each rule did, if `rewrite` made this model."""
 
     def __init__(
         self,
@@ -200,6 +205,41 @@ class Model(Edits):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, whole or not at all."""
         self._model.save(path)
+
+    def edit(self, function_name: str | None = None, *, stage: int | None = None) -> Graph:
+        """A copy of one function to edit, by default the one that this model runs.
+
+        `stage` is the index of a pipeline's stage. No weight is copied.
+        """
+        options = self._options.with_function(function_name or self._options.function)
+        graph = _core.Graph.open(self._model, options.function, stage)
+        return Graph(graph, lambda model: Model(model, options, self._shares_memory))
+
+    def rewrite(
+        self,
+        rules: Rule | Sequence[Rule],
+        *,
+        verify: bool = False,
+        samples: Inputs | Sequence[Inputs] = (),
+        tolerance: float | None = None,
+    ) -> "Model":
+        """A new model, to which the rules were applied; its `log` and `fired` say how often.
+
+        With `verify` or `samples`, each changed function runs before and after, and must agree.
+        """
+        if tolerance is not None:
+            _check_tolerance(tolerance)
+        arrays = self._samples(samples)
+        listed = [rules] if isinstance(rules, Rule) else list(rules)
+        model, found = apply_rules(self._model, listed, verify or bool(arrays), arrays, tolerance)
+        result = Model(model, self._options, self._shares_memory, "".join(f"{r}\n" for r in found))
+        result.rule_reports = found
+        return result
+
+    @property
+    def fired(self) -> dict[Rule, int]:
+        """How often each rule fired, if `rewrite` made this model."""
+        return {report.rule: report.fired for report in self.rule_reports}
 
     def to_mil(self) -> str:
         return self._model.text(False)
