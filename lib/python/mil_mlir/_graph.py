@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -196,7 +196,7 @@ def _to_arguments(
     }
 
 
-def _is_dtype(given: Any) -> bool:
+def _is_dtype(given: object) -> TypeGuard[DTypeLike]:
     return isinstance(given, str | type | np.dtype)
 
 
