@@ -15,10 +15,16 @@ from ._model import Model, State, from_text, load
 from ._rules import Rule, RuleReport
 
 __all__ = [
-    "Builder", "Graph", "Op", "Rule", "RuleReport", "Value", "Error",
+    "Builder",
+    "Error",
     "Feature",
+    "Graph",
     "Model",
+    "Op",
+    "Rule",
+    "RuleReport",
     "State",
+    "Value",
     "from_text",
     "load",
     "patch_coremltools",
