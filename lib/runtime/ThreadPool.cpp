@@ -20,7 +20,8 @@ class Wait {
 public:
   /// One turn. False once the wait is so long that the thread should sleep.
   bool relax() {
-    constexpr unsigned spins = 256;
+    // These outlast the steps that the caller runs alone within a token.
+    constexpr unsigned spins = 2000;
     constexpr microseconds longest(300);
     if (++turns < spins) {
 #if defined(__x86_64__)
@@ -92,7 +93,7 @@ bool ThreadPool::drain(unsigned thread, Clock::time_point deadline) {
 
 void ThreadPool::serve(unsigned thread) {
   // Shorter than a scheduler's time slice.
-  constexpr microseconds stint(400);
+  constexpr microseconds stint(1000);
   uint64_t served = 0;
   Wait wait;
   Clock::time_point deadline = Clock::now() + stint;
