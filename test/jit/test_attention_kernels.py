@@ -44,6 +44,38 @@ def test_ragged_and_masked(tmp_path, cpu, is_flexible):
         np.testing.assert_allclose(got[name], want, atol=1e-4)
 
 
+@pytest.mark.parametrize("is_flexible", [False, True])
+def test_fast_precision_skips_hidden_keys(tmp_path, cpu, is_flexible):
+    p, expected, keys = Program(), {}, 400
+    for queries, mask_rows in (1, 1), (3, 3), (70, 70), (69, 1):
+        q, k, v = (rng.standard_normal((3, n, 8), np.float32) for n in (queries, keys, keys))
+        # Causal, with a gap of whole blocks and a hidden end. The last head sees nothing.
+        mask = rng.standard_normal((3, mask_rows, keys), np.float32)
+        mask += np.triu(np.full((mask_rows, keys), -np.inf, np.float32), 334 - mask_rows)
+        mask[0, :, 5:200], mask[1, :, :70], mask[2] = -np.inf, -np.inf, -np.inf
+        mask[1, 0, 330] = np.nan if queries == 3 else 0
+        weights = np.exp(q.astype(float) @ k.swapaxes(1, 2) / 8**0.5 + mask)
+        name = f"y{queries}"
+        with np.errstate(invalid="ignore"):
+            expected[name] = weights / weights.sum(-1, keepdims=True) @ v
+        # To read these would spoil the result.
+        v[:, 334:], v[0, 5:192] = np.nan, np.nan
+        length = None if is_flexible else keys
+        result = p.op(
+            "scaled_dot_product_attention",
+            Type("fp32", expected[name].shape),
+            name,
+            query=p.input(f"q{queries}", q),
+            key=p.input(f"k{queries}", k, (3, length, 8)),
+            value=p.input(f"v{queries}", v, (3, length, 8)),
+            attn_mask=p.input(f"m{queries}", mask, (3, mask_rows, length)),
+        )
+        p.output(result)
+    got = run(p.save(tmp_path / "m.mlmodelc"), p.inputs, cpu, "--precision=fast")
+    for name, want in expected.items():
+        np.testing.assert_allclose(got[name], want, atol=1e-5)
+
+
 @pytest.mark.parametrize("queries", [1, 4, 5])
 def test_repeated_heads_and_flexible_queries(tmp_path, cpu, queries):
     p, expected, keys = Program(), {}, 141

@@ -132,6 +132,33 @@ def test_fast_precision_is_as_close_as_fp16(tmp_path, integer_cpu):
     check_in_integers(*every_weight(47, (None, 300)), tmp_path, integer_cpu)
 
 
+@pytest.mark.parametrize("rows", [2, 40])
+def test_fast_precision_takes_a_flexible_depth(tmp_path, rows, integer_cpu):
+    p, expected = Program(), {}
+    x = floats(rows, 3, 32)
+    extents = p.input("extents", np.int32([rows, -1]))
+    joined = p.op(
+        "reshape", Type("fp32", (None, None)), x=p.input("x", x, (None, 3, 32)), shape=extents
+    )
+    weight, dense = quantized(p, (40, 96), "int8", (40, 1), dtype=np.float32)
+    want = x.reshape(rows, 96).astype(float) @ dense.T
+    add_output(p, expected, "linear", want, np.float32, (None, 40), x=joined, weight=weight)
+    check_in_integers(p, expected, tmp_path, integer_cpu)
+
+
+@pytest.mark.parametrize("gain", [1, 1e-7, 1e7])
+def test_fast_precision_rounds_a_large_palette_within_range(tmp_path, gain, cpu):
+    p, expected = Program(), {}
+    x, codes, lut = floats(1, 64), rng.integers(256, size=(20, 64)), floats(256) * np.float32(gain)
+    indices = p.const(codes.astype(np.uint8), blob=True)
+    weight = p.op(
+        "constexpr_lut_to_dense", lut[codes], indices=indices, lut=lut.reshape(1, 1, 256, 1)
+    )
+    want = x.astype(float) @ lut[codes].T
+    add_output(p, expected, "linear", want, np.float32, x=p.input("x", x), weight=weight)
+    check(p, expected, tmp_path, cpu, "--precision=fast", tolerance=2**-11)
+
+
 def test_fast_precision_cannot_overflow(tmp_path, integer_cpu):
     p, expected = Program(), {}
     x, w = np.full((40, 1024), 1e15, np.float32), np.full((64, 1024), -1e15, np.float32)

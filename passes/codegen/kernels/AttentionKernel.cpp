@@ -12,7 +12,8 @@ AttentionKernel::AttentionKernel(Unit &unit, const Attention &attention,
                                  StringRef kind, int64_t width)
     : lanes(unit.options.target.lanes), width(width), scale(attention.scale),
       hasMask(attention.mask.buffer != nullptr),
-      call(unit, kind, /*fixesStrides=*/false) {
+      call(unit, kind, /*fixesStrides=*/false),
+      skipsHiddenKeys(hasMask && unit.options.fast) {
   PlanBuilder &builder = unit.builder;
   Loops loops;
   for (auto [dim, extent] : llvm::enumerate(attention.batch))
@@ -25,7 +26,8 @@ AttentionKernel::AttentionKernel(Unit &unit, const Attention &attention,
   keys = call.pass(attention.keys);
   depth = call.fix(attention.depth);
   valueDepth = call.fix(attention.valueDepth);
-  call.describe(width, hasMask, llvm::bit_cast<uint64_t>(scale));
+  call.describe(width, hasMask, skipsHiddenKeys,
+                llvm::bit_cast<uint64_t>(scale));
   call.credit(attention.op);
 
   auto rank = static_cast<unsigned>(attention.batch.size());
@@ -56,6 +58,49 @@ void AttentionKernel::forEachPanel(
     Vals batch = e.unflatten(item, itemExtents);
     Val firstQuery = batch.pop_back_val() * width;
     body(batch, firstQuery);
+  });
+}
+
+Val AttentionKernel::countVisible(Emitter &e, const Vals &batch, Val firstQuery,
+                                  Val firstKey, Val count) const {
+  Matrix bias = matrixOf(e, mask, batch);
+  Val height = bias.rowStride.known() == 0
+                   ? e.integer(1)
+                   : min(e.integer(width), e[queries] - firstQuery);
+  // Vectors run along whichever of the mask's axes lies together.
+  bool alongQueries = bias.rowStride.known() == 1;
+  Type type = e.getI32Type();
+  Val zero = e.integer(0);
+  auto scan = [&](Val outer, const Vals &initial) {
+    return e.vectorLoop(
+        zero, alongQueries ? height : count, lanes, /*isWhole=*/false, initial,
+        [&](Val inner, const Lanes &active, const Vals &ends) {
+          Val row = alongQueries ? inner : outer,
+              column = alongQueries ? outer : inner;
+          Val terms = bias.at(firstQuery + row, firstKey + column)
+                          .load(active, alongQueries ? bias.rowStride
+                                                     : bias.columnStride);
+          Val end = convert(column + 1, type);
+          if (!alongQueries)
+            end = end + e.laneIndices(lanes, type);
+          end = select(terms < lowestScore(e), ends[0], max(end, ends[0]));
+          return Vals{active.mask ? select(active.mask, end, ends[0]) : end};
+        });
+  };
+  Val ends = e.loop(zero, alongQueries ? count : height, 1,
+                    {broadcast(e.integer(0, type), lanes)}, scan)[0];
+  return convert(foldLanes(ends, max), e.getI64Type());
+}
+
+void AttentionKernel::forEachBlock(Emitter &e, const Vals &batch,
+                                   Val firstQuery, int64_t most,
+                                   function_ref<void(Val, Val)> body) const {
+  e.loop(e.integer(0), e[keys], most, [&](Val firstKey) {
+    Val count = min(e.integer(most), e[keys] - firstKey);
+    if (!skipsHiddenKeys)
+      return body(firstKey, count);
+    count = countVisible(e, batch, firstQuery, firstKey, count);
+    e.loop(min(count, e.integer(1)), [&](Val) { body(firstKey, count); });
   });
 }
 

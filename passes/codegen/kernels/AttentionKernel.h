@@ -34,6 +34,11 @@ protected:
   void forEachPanel(
       Emitter &e,
       llvm::function_ref<void(const Vals &batch, Val firstQuery)> body) const;
+  /// Hands `body` the keys, `most` at a time. Under `fast`, a block ends with
+  /// the last key that the mask lets any of the item's queries see.
+  void
+  forEachBlock(Emitter &e, const Vals &batch, Val firstQuery, int64_t most,
+               llvm::function_ref<void(Val firstKey, Val count)> body) const;
   static Matrix matrixOf(Emitter &e, const Access &access, const Vals &batch);
   static int64_t longest(Param depth) {
     return depth.argument < 0 ? depth.value : maxAttentionDepth;
@@ -58,6 +63,10 @@ protected:
   Call call;
 
 private:
+  Val countVisible(Emitter &e, const Vals &batch, Val firstQuery, Val firstKey,
+                   Val count) const;
+
+  bool skipsHiddenKeys;
   Work work;
   llvm::SmallVector<Param> itemExtents;
 };

@@ -199,13 +199,13 @@ private:
     maxima.store(lowestScore(e), {maxWidth});
     totals.store(e.zeros(maxWidth));
 
-    e.loop(e.integer(0), e[keys], blockKeys, [&](Val firstKey) {
-      Val count = min(e.integer(blockKeys), e[keys] - firstKey);
-      emitScores(e, batch, firstKey, count);
-      e.loop(e.integer(width),
-             [&](Val q) { emitSoftmax(e, batch, q, firstKey, count); });
-      emitValues(e, batch, firstKey, count);
-    });
+    forEachBlock(
+        e, batch, e.integer(0), blockKeys, [&](Val firstKey, Val count) {
+          emitScores(e, batch, firstKey, count);
+          e.loop(e.integer(width),
+                 [&](Val q) { emitSoftmax(e, batch, q, firstKey, count); });
+          emitValues(e, batch, firstKey, count);
+        });
     forEachPart(valueDepth, [&](Val q, Val column, const Lanes &active) {
       out.at(q, column).store(
           (results + (q * e[valueDepth] + column)).load(active) /

@@ -149,8 +149,7 @@ private:
     storeTile(sums, zeros);
     storeTile(maxima, Vals(tile.strips, broadcast(lowestScore(e), lanes)));
 
-    e.loop(e.integer(0), e[keys], blockKeys, [&](Val firstKey) {
-      Val count = min(e.integer(blockKeys), e[keys] - firstKey);
+    forEachBlock(e, batch, firstQuery, blockKeys, [&](Val firstKey, Val count) {
       emitScores(e,
                  denseRows(e, matrixOf(e, key, batch), areKeysDense, firstKey,
                            count, e[depth]),

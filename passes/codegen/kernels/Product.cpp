@@ -163,7 +163,7 @@ void launchProduct(Unit &unit, const Nest &nest) {
   if (isPackable(nest.right->getView(), nest.extents, packed))
     product.weight = packWeight(
         unit, nest.right->getView(), nest.extents, batch, column, depth,
-        /*prefersIntegers=*/unit.options.fast && hasFewRows != 0);
+        /*mayRoundPalette=*/unit.options.fast && hasFewRows != 0);
   else
     layouts.push_back(&right);
   product.batch = mergeLoops(nest.extents, batch, layouts);

@@ -252,26 +252,40 @@ bool useScales(const Compressed &weight, runtime::MatrixSource &source,
   return true;
 }
 
+/// Of a table's magnitudes. Zeros are exact in any form, so they do not count.
+struct TableSizes {
+  float median, largest;
+};
+
+/// None if an entry is not finite.
+std::optional<TableSizes> measureTable(ArrayRef<float> table) {
+  std::vector<float> sizes;
+  for (float entry : table) {
+    if (!std::isfinite(entry))
+      return std::nullopt;
+    if (entry != 0)
+      sizes.push_back(std::abs(entry));
+  }
+  llvm::sort(sizes);
+  return sizes.empty() ? TableSizes{}
+                       : TableSizes{sizes[sizes.size() / 2], sizes.back()};
+}
+
 /// Makes each table integers times a scale, unless that would lose more than
 /// fp16 does.
 void roundPalette(runtime::MatrixSource &source, StripFormat &format) {
   constexpr float widestRange = 32;
   Tensor rounded = source.palette.clone();
-  std::vector<float> tableScales, sizes(source.entries);
+  std::vector<float> tableScales;
   for (int64_t first = 0; first < rounded.size(); first += source.entries) {
-    MutableArrayRef table(rounded.as<float>().data() + first, sizes.size());
-    if (!llvm::all_of(table, [](float entry) { return std::isfinite(entry); }))
+    MutableArrayRef<float> table(rounded.as<float>().data() + first,
+                                 source.entries);
+    std::optional<TableSizes> sizes = measureTable(table);
+    if (!sizes || sizes->largest > widestRange * sizes->median)
       return;
-    llvm::transform(table, sizes.begin(),
-                    [](float entry) { return std::abs(entry); });
-    llvm::sort(sizes);
-    // Zeros are exact, so the typical entry is among the others.
-    auto zeros = static_cast<size_t>(llvm::count(sizes, 0.0F));
-    float median =
-        sizes[std::min((zeros + sizes.size()) / 2, sizes.size() - 1)];
     float scale =
-        sizes.back() == 0 ? 1 : sizes.back() / StripFormat::largestEntry;
-    if (sizes.back() > widestRange * median || !std::isnormal(scale))
+        sizes->largest == 0 ? 1 : sizes->largest / StripFormat::largestEntry;
+    if (!std::isnormal(scale))
       return;
     for (float &entry : table)
       entry = std::round(entry / scale);
@@ -292,13 +306,29 @@ void roundPalette(runtime::MatrixSource &source, StripFormat &format) {
   format.isHalf = false;
 }
 
+/// Whether each table's typical and largest entries are normal numbers of fp16.
+bool isInHalfRange(const runtime::MatrixSource &source) {
+  const float *entries = source.palette.as<float>().data();
+  for (int64_t first = 0; first < source.palette.size();
+       first += source.entries) {
+    std::optional<TableSizes> sizes =
+        measureTable(ArrayRef(entries + first, source.entries));
+    if (!sizes || sizes->largest > 65504 ||
+        (sizes->median > 0 && sizes->median < 0x1p-14))
+      return false;
+  }
+  return true;
+}
+
 /// Gathers take longer than reading fp16 does, so such palettes are expanded,
 /// for as long as a function's allowance of memory lasts.
-void widenIfGathered(Unit &unit, WeightToPack &job) {
-  constexpr int64_t allowance = int64_t{192} << 20;
+void widenIfGathered(Unit &unit, bool mayRoundPalette, WeightToPack &job) {
+  constexpr int64_t allowance = int64_t{128} << 20;
   const StripFormat &format = job.format;
-  if (format.lookup != StripFormat::Lookup::Gather || format.planes != 2 ||
-      format.blocks || !unit.options.target.convertsHalves)
+  if (format.lookup != StripFormat::Lookup::Gather || format.blocks ||
+      !unit.options.target.convertsHalves)
+    return;
+  if (format.planes != 2 && !(mayRoundPalette && isInHalfRange(job.source)))
     return;
   StripFormat dense{.lanes = format.lanes, .bits = 16};
   int64_t added = job.stripCount() *
@@ -313,7 +343,7 @@ void widenIfGathered(Unit &unit, WeightToPack &job) {
 /// Turns a job for dense floats into one for `weight`, if it can stay
 /// compressed.
 void keepCompressed(const Compressed &weight, const Target &target,
-                    bool prefersIntegers, WeightToPack &job) {
+                    bool mayRoundPalette, WeightToPack &job) {
   int bits = bitWidth(weight.codes.dtype());
   bool isGrouped =
       elementCount(weight.tableGroups) * elementCount(weight.scaleGroups) > 1;
@@ -327,7 +357,7 @@ void keepCompressed(const Compressed &weight, const Target &target,
   if ((weight.palette && !usePalette(weight, target, source, format)) ||
       (weight.scales && !useScales(weight, source, format)))
     return;
-  if (prefersIntegers && weight.palette && !format.storesZero &&
+  if (mayRoundPalette && weight.palette && !format.storesZero &&
       prefersPlanes(target, format, /*planes=*/2))
     roundPalette(source, format);
   source.elements = weight.codes;
@@ -369,7 +399,7 @@ bool isPackable(const View &view, ArrayRef<Size> extents,
 
 PackedWeight packWeight(Unit &unit, const View &view, ArrayRef<Size> extents,
                         ArrayRef<unsigned> batch, unsigned column,
-                        ArrayRef<unsigned> depth, bool prefersIntegers) {
+                        ArrayRef<unsigned> depth, bool mayRoundPalette) {
   std::vector<int64_t> geometry = {view.layout.offset.getFactor()};
   for (ArrayRef<unsigned> dims : {batch, ArrayRef(column), depth}) {
     geometry.push_back(static_cast<int64_t>(dims.size()));
@@ -394,8 +424,8 @@ PackedWeight packWeight(Unit &unit, const View &view, ArrayRef<Size> extents,
       columns.resize(llvm::alignTo(columns.size(), target.lanes), -1);
     }
     if (std::optional<Compressed> weight = readCompressed(unit, constant))
-      keepCompressed(*weight, target, prefersIntegers, job);
-    widenIfGathered(unit, job);
+      keepCompressed(*weight, target, mayRoundPalette, job);
+    widenIfGathered(unit, mayRoundPalette, job);
     unit.result.slots[job.slot] = {constant, view.buffer->storage};
     jobs.push_back(std::move(job));
   }

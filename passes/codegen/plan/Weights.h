@@ -34,11 +34,11 @@ bool isPackable(const View &view, llvm::ArrayRef<Size> extents,
 
 /// Plans the packing of `view`: a matrix of `depth` by `column` for each point
 /// of `batch`. The three hold loops of a nest with these extents. With
-/// `prefersIntegers`, a palette may be rounded to 16-bit integers.
+/// `mayRoundPalette`, its entries may become 16-bit integers, or fp16.
 PackedWeight packWeight(Unit &unit, const View &view,
                         llvm::ArrayRef<Size> extents,
                         llvm::ArrayRef<unsigned> batch, unsigned column,
-                        llvm::ArrayRef<unsigned> depth, bool prefersIntegers);
+                        llvm::ArrayRef<unsigned> depth, bool mayRoundPalette);
 
 } // namespace mil::codegen
 

@@ -28,6 +28,24 @@ static View alongScores(const Lazy &mask, size_t rank) {
   return view;
 }
 
+void Planner::storeMaskAlong(size_t axis, Attention &attention, Lazy *mask) {
+  if (Size stride = attention.mask.layout.stride(axis);
+      stride == 0 || stride == 1)
+    return;
+  size_t rank = mask->extents.size(), scoreRank = attention.batch.size() + 2;
+  Lazy distinct = withoutRepeats(*mask, rank);
+  Order order = rowMajor(rank);
+  std::swap(order[axis + rank - scoreRank], order.back());
+  moveTo(distinct, allocate(mask->expr->type, distinct.extents, order));
+  mask->expr = distinct.expr;
+  attention.mask = alongScores(*mask, scoreRank);
+}
+
+void Planner::planFewQueries(Attention attention, Lazy *mask) {
+  storeMaskAlong(attention.batch.size() + 1, attention, mask);
+  launchFewQueryAttention(unit, attention);
+}
+
 void Planner::planPanels(Attention attention, Lazy &key, Lazy &value,
                          Lazy *mask) {
   size_t batchRank = attention.batch.size();
@@ -43,19 +61,7 @@ void Planner::planPanels(Attention attention, Lazy &key, Lazy &value,
   };
   attention.key = prepare(key);
   attention.value = prepare(value);
-
-  // Queries lie along the lanes, so a mask that differs between them is stored
-  // that way.
-  if (Size stride = attention.mask.layout.stride(batchRank);
-      stride != 0 && stride != 1) {
-    size_t rank = mask->extents.size();
-    Lazy distinct = withoutRepeats(*mask, rank);
-    Order order = rowMajor(rank);
-    std::swap(order[rank - 2], order[rank - 1]);
-    moveTo(distinct, allocate(mask->expr->type, distinct.extents, order));
-    mask->expr = distinct.expr;
-    attention.mask = alongScores(*mask, batchRank + 2);
-  }
+  storeMaskAlong(batchRank, attention, mask);
   launchPanelAttention(unit, attention);
 }
 
@@ -107,12 +113,16 @@ void Planner::plan(FusedAttentionOp op) {
   if (areFew == 0)
     planPanels(attention, key, value, mask);
   else if (areFew == 1)
-    launchFewQueryAttention(unit, attention);
+    planFewQueries(attention, mask);
   else
+    // What is copied in a branch does not outlive it.
     builder.when(
-        areFew, [&] { launchFewQueryAttention(unit, attention); },
+        areFew,
         [&] {
-          // What is copied in a branch does not outlive it.
+          Lazy ownMask = mask ? *mask : Lazy();
+          planFewQueries(attention, &ownMask);
+        },
+        [&] {
           Lazy ownKey = key, ownValue = value, ownMask = mask ? *mask : Lazy();
           planPanels(attention, ownKey, ownValue, &ownMask);
         });

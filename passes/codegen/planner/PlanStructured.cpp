@@ -135,6 +135,26 @@ void Planner::prepareLeft(Lazy &value, AffineMap map, const Nest &nest,
   moveTo(value, allocate(single, padded, order));
 }
 
+/// A flexible axis of depth has been checked to equal the weight's. With that
+/// number in the strides, they are seen to be whole rows.
+static const Expr *withKnownDepth(ExprPool &pool, const Expr *operand,
+                                  ArrayRef<Size> extents, AffineMap map,
+                                  const Nest &nest) {
+  for (auto [extent, subscript] : llvm::zip(extents, map.getResults())) {
+    auto dim = dyn_cast<AffineDimExpr>(subscript);
+    if (!dim || extent.isStatic() || !nest.isReduced[dim.getPosition()] ||
+        !nest.extents[dim.getPosition()].isStatic())
+      continue;
+    operand = pool.remap(operand, [&](Layout layout) {
+      for (Size &stride : layout.strides)
+        if (std::optional<Size> rows = stride.divideExactly(extent))
+          stride = *rows * nest.extents[dim.getPosition()];
+      return layout;
+    });
+  }
+  return operand;
+}
+
 bool Planner::bindProduct(linalg::LinalgOp op, Value term, Nest &nest,
                           Scalars &known) {
   if (!isa<arith::AddFOp>(nest.combiner) || !matchMultiply(op, term) ||
@@ -191,7 +211,8 @@ bool Planner::bindProduct(linalg::LinalgOp op, Value term, Nest &nest,
   for (int side : {0, 1})
     known[op.getBlock()->getArgument(side)] =
         indexBy(*inputs[side], maps[side], nest.extents).expr;
-  nest.left = known.at(op.getBlock()->getArgument(left));
+  nest.left = withKnownDepth(pool, known.at(op.getBlock()->getArgument(left)),
+                             inputs[left]->extents, maps[left], nest);
   nest.right = known.at(op.getBlock()->getArgument(right));
   return true;
 }

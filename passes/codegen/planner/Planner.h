@@ -136,6 +136,10 @@ private:
                       const Sizes &extents);
 
   // PlanAttention.cpp
+  /// Copies the mask, if a kernel's vectors along this axis of the scores would
+  /// have to gather it.
+  void storeMaskAlong(size_t axis, Attention &attention, Lazy *mask);
+  void planFewQueries(Attention attention, Lazy *mask);
   /// The three are views, and become views of any copies that panels need.
   void planPanels(Attention attention, Lazy &key, Lazy &value, Lazy *mask);
   void plan(FusedAttentionOp op);
