@@ -236,3 +236,27 @@ def test_flags_run_once_on_a_pipeline(pipeline, tmp_path):
     tool("mil-opt", edited, "--mil-verify-coreml")
     description = read_spec(edited).description
     assert names([*description.input, *description.output]) == ["a", "b_softmax"]
+
+
+def test_a_suppression_stage_follows_a_rename(tmp_path):
+    boxes = np.array([[5, 5, 4, 4], [5, 5, 4, 3.5], [20, 20, 2, 2]], np.float32)
+    scores = np.array([[0.5], [0.75], [0.625]], np.float32)
+    p = Program()
+    for name, value in (("boxes", boxes), ("scores", scores)):
+        p.output(p.op("identity", value, name, x=p.input(f"raw_{name}", value)))
+    detector = opened(p, tmp_path / "m").to_coremltools()
+    stage = ct.proto.Model_pb2.Model(specificationVersion=3)
+    for given in detector.get_spec().description.output:
+        stage.description.input.append(given)
+        stage.description.output.add(name=f"best_{given.name}").type.CopyFrom(given.type)
+    nms = stage.nonMaximumSuppression
+    nms.iouThreshold = 0.5
+    nms.coordinatesInputFeatureName, nms.coordinatesOutputFeatureName = "boxes", "best_boxes"
+    nms.confidenceInputFeatureName, nms.confidenceOutputFeatureName = "scores", "best_scores"
+    pipeline = mil_mlir.load(ct.utils.make_pipeline(detector, ct.models.MLModel(stage)))
+    edited = pipeline.rename({"boxes": "b", "best_boxes": "found"}).drop_outputs("best_scores")
+    outputs = shipped(edited, tmp_path)[0].predict(p.inputs)
+    assert outputs.keys() == {"found"}
+    assert_array_equal(outputs["found"][:2], boxes[1:])
+    with pytest.raises(mil_mlir.Error, match="which the nonMaximumSuppression stage has"):
+        edited.set_types({"b": "fp16"})

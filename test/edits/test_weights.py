@@ -48,7 +48,7 @@ def check(model, folder, first, second):
     assert relative_error(y, X @ first.T @ second.T) < 3e-3
 
 
-@pytest.mark.parametrize("start", ["", "net.", "module.net."])
+@pytest.mark.parametrize("start", ["", "net.", "module.net.", "Net."])
 def test_weights_are_found_by_their_names_in_pytorch(model, tmp_path, start):
     new = normal(8, 8)
     check(model.replace_weights({f"{start}layers.1.q.weight": new}), tmp_path, W[0], new)

@@ -41,12 +41,18 @@ SmallVector<size_t> wordStarts(StringRef name) {
 /// Turns a key's stem into a constant's.
 struct Respelling {
   std::string dropped, added;
+  /// As torch.export does.
+  bool lowersCase = false;
 
   auto operator<=>(const Respelling &) const = default;
   /// A smaller one is the likelier.
-  size_t distance() const { return 2 * dropped.size() + !added.empty(); }
+  auto distance() const {
+    return std::tuple(dropped.size(), !added.empty(), lowersCase);
+  }
   std::string apply(StringRef stem) const {
-    return stem.consume_front(dropped) ? added + stem.str() : "";
+    std::string spelled = lowersCase ? stem.lower() : stem.str();
+    return spelled.starts_with(dropped) ? added + spelled.substr(dropped.size())
+                                        : "";
   }
 };
 
@@ -79,8 +85,7 @@ std::map<Respelling, size_t> countMatches(const Constants &constants,
     for (size_t at : wordStarts(name))
       startsByEnd[name.substr(at)].push_back(name.take_front(at));
   std::map<Respelling, size_t> counts;
-  for (const std::string &key : keys) {
-    std::string stem = stemOf(key);
+  auto count = [&](const std::string &stem, bool lowersCase) {
     for (size_t at : wordStarts(stem)) {
       std::string dropped = stem.substr(0, at), rest = stem.substr(at);
       // A layer's number, or its own name, is no wrapper's.
@@ -91,8 +96,12 @@ std::map<Respelling, size_t> countMatches(const Constants &constants,
         if (search.prefix ? added.rtrim('_') ==
                                 StringRef(stemOf(*search.prefix)).rtrim('_')
                           : dropped.empty() || added.empty())
-          ++counts[{dropped, added.str()}];
+          ++counts[{dropped, added.str(), lowersCase}];
     }
+  };
+  for (StringRef key : keys) {
+    count(stemOf(key), false);
+    count(stemOf(key.lower()), true);
   }
   return counts;
 }
