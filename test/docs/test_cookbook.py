@@ -140,6 +140,41 @@ def halved():
     return {"x": X}, logits()
 
 
+@recipe
+def classifier():
+    pixels = (X[0].transpose(1, 2, 0) * 40 + 128).clip(0, 255).astype(np.uint8)
+    x = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    powers = np.exp(network(x.transpose(2, 0, 1)[None])[1][0])
+    chances = {f"digit {n}": power / powers.sum() for n, power in enumerate(powers)}
+    return {"photo": pixels}, {
+        "classLabel": max(chances, key=chances.get),
+        "classLabel_probs": chances,
+    }
+
+
+@recipe
+def ranked():
+    features, scores = network()
+    best = np.argsort(-scores)[:, :3]
+    return {"x": X}, {"scores": scores[:, best[0]], "classes": best, "features": features}
+
+
+@recipe
+def with_lora():
+    update = np.full((32, 2), 0.125) @ np.eye(2, 8)
+    return {"x": X}, logits(up_weight=WEIGHTS["up_weight"] + 4 / 2 * update)
+
+
+@recipe
+def two_heads():
+    return {"x": X}, logits(head_weight=np.eye(10, 8))
+
+
+@recipe
+def chained():
+    return two_heads()
+
+
 @pytest.fixture(scope="module")
 def kitchen(tmp_path_factory):
     """The folder in which the page ran, and its variables."""
@@ -159,7 +194,10 @@ def test_recipe(kitchen, name):
     outputs = mil_mlir.load(package, engine="reference").predict(inputs)
     assert outputs.keys() == expected.keys()
     for key, value in expected.items():
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        if isinstance(value, dict):
+            assert list(outputs[key]) == list(value)
+            assert relative_error([*outputs[key].values()], [*value.values()]) < 1e-3
+        elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
             assert relative_error(outputs[key], value) < 1e-3
         else:
             np.testing.assert_equal(outputs[key], value)
