@@ -1,4 +1,4 @@
-"""The benchmark's arithmetic and page, from made-up results. Nothing here is timed."""
+"""The benchmark's turns, arithmetic and pages. No result here depends on a time."""
 
 import json
 import os
@@ -7,30 +7,37 @@ import sys
 from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import pytest
 
-from benchmarking.measure import OURS, PEERS, Trial, count_work, worst_error
-from benchmarking.workloads import Workload
+from benchmarking import networks, page, race
+from benchmarking.suites import SUITE_OF, SUITES
+from benchmarking.workloads import Workload, race_onnx
 from support import ROOT, Program
 
-MACHINE = {
-    "cpu": "Abacus",
-    "avx512": True,
-    "threads": 2,
-    "onnxruntime": "1",
-    "openvino": "2",
-    "fp32_gflops": 100,
-    "read_gbs": 10,
-}
+MACHINE = {"cpu": "Abacus", "vectors": "AVX-512", "threads": 2}
 
 
-def result(times, flops, weight_bytes):
+@pytest.fixture(autouse=True)
+def _no_pauses(monkeypatch):
+    monkeypatch.setattr(race, "SETTLING_SECONDS", 0)
+
+
+def result(runners, times, **fields):
     figures = {"start_ms": 1, "warm_start_ms": 1, "peak_mb": 1, "error": 1e-3}
     runners = {
         name: figures | {"ms": ms} if ms else {"failure": "exit code 1"}
-        for name, ms in zip((*OURS, *PEERS), times, strict=True)
+        for name, ms in zip(runners, times, strict=True)
     }
-    return {"machine": MACHINE, "flops": flops, "weight_bytes": weight_bytes, "runners": runners}
+    return {"machine": MACHINE, "peers": {"onnxruntime": "1"}, "runners": runners, **fields}
+
+
+RESULTS = {
+    "vit": result(networks.LABELS, [20, 10, 40, 60, 16, 30], flops=1e9),
+    "t5": result(networks.LABELS, [8, 8, 9, 12, 16, None], flops=1e6),
+    "sin": result(["default", "pytorch"], [4, 1], shape=[2, 3]),
+    "cos": result(["default", "pytorch"], [1, 16], shape=[2, 3]),
+}
 
 
 def render(path):
@@ -40,46 +47,91 @@ def render(path):
     return path.with_suffix(".md").read_text()
 
 
-def test_the_page_gives_floors_losses_and_failures(tmp_path):
-    results = {
-        "minilm": result([20, 10, 40, 60, 16, 30], flops=1e9, weight_bytes=1e6),
-        "resnet18": result([8, 8, 9, 10, 9, None], flops=1e6, weight_bytes=2e7),
-    }
-    (tmp_path / "b.json").write_text(json.dumps(results))
-    (tmp_path / "b.md").write_text(
-        "top\n<!-- begin results -->\nstale\n<!-- end results -->\nend\n"
-    )
-    page = render(tmp_path / "b.json")
-    assert page.startswith("top\n") and page.endswith("\nend\n") and "stale" not in page
-    assert "| `minilm` | 1.00 | 1.00 | 10.0 | 20.0 | 50% |" in page
-    assert "| `resnet18` | 0.00 | 20.0 | 2.00 | 8.00 | 25% |" in page
-    assert "| `resnet18` | 8.00 | 8.00 | 9.00 | 10.0 | 9.00 | failed |" in page
-    losses = [line for line in page.splitlines() if "beats" in line]
-    assert losses == ["- **OpenVINO, f32** beats **mil-run** on `minilm` (1.25 times)."]
+def test_the_page_gives_leads_and_failures(tmp_path):
+    (tmp_path / "b.json").write_text(json.dumps(RESULTS))
+    (tmp_path / "b.md").write_text(f"top\n{page.BEGIN}\nstale\n{page.END}\nend\n")
+    text = render(tmp_path / "b.json")
+    assert text.startswith("top\n") and text.endswith("\nend\n") and "stale" not in text
+    assert "| `vit` | 1.00 | 20.0 | 10.0 | 40.0 | 60.0 | 16.0 | 30.0 | 0.80 | 1.60 |" in text
+    assert "| `t5` | 0.00 | 8.00 | 8.00 | 9.00 | 12.0 | 16.0 | failed | 1.50 | 1.50 |" in text
+    assert "| `sin` | 2x3 | 4.00 | 1.00 | 0.25 | 1e-3 |" in text
     labels = [node.text for node in ElementTree.parse(tmp_path / "b.svg").iterfind("{*}text")]
-    assert labels[labels.index("minilm") :][:5] == ["minilm", "3.00", "6.00", "3.75", "2.00"]
-    assert render(tmp_path / "b.json") == page
+    assert labels[labels.index("vit") :][:5] == ["vit", "3.00", "6.00", "3.75", "2.00"]
+    assert render(tmp_path / "b.json") == text
+
+
+def test_runners_that_the_machine_cannot_tell_apart_get_no_column(tmp_path):
+    runners = ["default", "fast", "onnxruntime", "openvino-f32"]
+    page.write({"vit": result(runners, [20, 10, 60, 30], flops=1e9)}, tmp_path / "b.md")
+    text = (tmp_path / "b.md").read_text()
+    assert "| `vit` | 1.00 | 20.0 | 10.0 | 60.0 | 30.0 | 1.50 | 3.00 |" in text
+    assert "bf16" not in text + (tmp_path / "b.svg").read_text()
+
+
+def test_the_headlines_name_the_losses(tmp_path):
+    page.write_headlines(RESULTS, tmp_path / "README.md")
+    text = " ".join((tmp_path / "README.md").read_text().split())
+    assert "run 0.80 to 1.50 times as fast" in text and "We lose on `vit` (0.80)." in text
+    assert "run 2.0 times as fast as PyTorch's" in text and "the worst is `sin` (0.25)" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("docs/benchmarks.md", page.write), ("README.md", page.write_headlines)]
+)
+def test_the_docs_state_the_saved_results(tmp_path, name, write):
+    copy = tmp_path / (ROOT / name).name
+    copy.write_text((ROOT / name).read_text())
+    write(json.loads((ROOT / "docs/benchmarks.json").read_text()), copy)
+    assert copy.read_text() == (ROOT / name).read_text()
+
+
+def test_no_two_suites_share_a_name():
+    names = [*SUITES, *(name for suite in SUITES.values() for name in suite.NAMES)]
+    assert len(names) == len(SUITES | SUITE_OF)
+
+
+def test_runners_take_turns_and_keep_their_best():
+    order, times = [], iter([3, 7, 1, 9, 2, 8])
+
+    def runner(name):
+        return lambda calls: order.append((name, calls)) or {"ms": next(times)}
+
+    def broken(_):
+        raise subprocess.CalledProcessError(3, "peer")
+
+    assert race.race({"a": runner("a"), "broken": broken, "b": runner("b")}) == {
+        "a": {"ms": 1},
+        "broken": {"failure": "exit code 3"},
+        "b": {"ms": 7},
+    }
+    assert order == [("a", 5), ("b", 5)] * 3
 
 
 def test_a_states_error_is_relative_to_its_change(tmp_path):
     np.savez(tmp_path / "inputs.npz", state=[100.0])
     np.savez(tmp_path / "expected.npz", state=[102.0], y=[10.0])
     np.savez(tmp_path / "out.npz", state=[103.0], y=[11.0])
-    assert worst_error(tmp_path, tmp_path / "out.npz") == 0.5
+    assert race.worst_error(tmp_path, tmp_path / "out.npz") == 0.5
     np.savez(tmp_path / "out.npz", state=[103.0], y=[np.nan])
-    assert worst_error(tmp_path, tmp_path / "out.npz") is None
+    assert race.worst_error(tmp_path, tmp_path / "out.npz") is None
 
 
-def test_a_model_is_counted_and_measured(tmp_path):
-    x, weight = np.ones((4, 64), np.float16), np.ones((32, 64), np.float16)
+def test_a_model_is_counted_and_raced(tmp_path):
+    x, weight = np.ones((4, 64), np.float32), np.ones((32, 64), np.float32)
     y = x @ weight.T
     p = Program()
     p.output(p.op("linear", y, name="y", x=p.input("x", x), weight=weight))
-    workload = Workload("tiny", p.save(tmp_path / "m.mlmodelc"), tmp_path, "main", calls=1)
     np.savez(tmp_path / "inputs.npz", x=x)
-    np.savez(tmp_path / "expected.npz", y=np.float32(y) * 2)
-    assert count_work(workload) == {"flops": 2 * 4 * 64 * 32, "weight_bytes": weight.nbytes}
-    figures = Trial(workload, tmp_path).measure("default")
-    assert figures.pop("error") == pytest.approx(0.5)
-    assert figures.keys() == {"ms", "start_ms", "warm_start_ms", "peak_mb"}
-    assert all(value > 0 for value in figures.values())
+    np.savez(tmp_path / "expected.npz", y=y * 2)
+    twin = """<ir_version: 8, opset_import: ["": 17]>
+        twin (float[4, 64] x) => (float[4, 32] out) <int64[2] ends = {4, 32}, int64[2] at = {0, 0}>
+        { out = Slice(x, at, ends) }"""
+    onnx.save(onnx.parser.parse_model(twin), tmp_path / "model.onnx")
+    workload = Workload(p.save(tmp_path / "m.mlmodelc"), tmp_path)
+    found = race_onnx(workload, {"default": []}, ["onnxruntime"], tmp_path)
+    assert (found["flops"], found["weight_bytes"]) == (2 * 4 * 64 * 32, weight.nbytes)
+    ours, peer = found["runners"].values()
+    assert (ours.pop("error"), peer.pop("error")) == pytest.approx((0.5, 127 / 128), abs=1e-3)
+    assert ours.keys() == {"ms", "start_ms", "warm_start_ms", "peak_mb"}
+    assert peer.keys() == {"ms", "start_ms", "peak_mb"}
+    assert all(value > 0 for value in [*ours.values(), *peer.values()])

@@ -22,9 +22,10 @@ def box(x: float, y: float, width: float, height: float, color: str) -> str:
 
 def draw(speedups: Mapping[str, Mapping[str, float]]) -> str:
     """`speedups` is by workload, and then by a key of COLORS."""
-    limit = math.ceil(max([1, *(row.get(k, 0) for row in speedups.values() for k in COLORS)]))
+    colors = {k: v for k, v in COLORS.items() if any(k in row for row in speedups.values())}
+    limit = math.ceil(max([1, *(row.get(k, 0) for row in speedups.values() for k in colors)]))
     unit = (WIDTH - LEFT - RIGHT) / limit
-    pitch = BAR * len(COLORS) + GAP
+    pitch = BAR * len(colors) + GAP
     bottom = TOP + pitch * len(speedups)
     title = "Speed-up over ONNX Runtime (longer is faster)"
     parts = [
@@ -34,7 +35,7 @@ def draw(speedups: Mapping[str, Mapping[str, float]]) -> str:
         box(0, 0, WIDTH, bottom + 10, "#fff"),
         text(LEFT, 20, title, 'font-size="15" font-weight="bold"'),
     ]
-    for i, (label, color) in enumerate(COLORS.items()):
+    for i, (label, color) in enumerate(colors.items()):
         parts += [box(LEFT + 135 * i, 32, 12, 12, color), text(LEFT + 135 * i + 17, 42, label)]
     for tick in sorted({1, *range(0, limit + 1, math.ceil(limit / 12))}):
         x = LEFT + tick * unit
@@ -44,7 +45,7 @@ def draw(speedups: Mapping[str, Mapping[str, float]]) -> str:
     for row, (workload, values) in enumerate(speedups.items()):
         top = TOP + row * pitch
         parts.append(text(LEFT - 8, top + (pitch - GAP) / 2 + 4, workload, 'text-anchor="end"'))
-        for i, (label, color) in enumerate(COLORS.items()):
+        for i, (label, color) in enumerate(colors.items()):
             if value := values.get(label):
                 y = top + i * BAR
                 parts.append(box(LEFT, y, value * unit, BAR - 1, color))

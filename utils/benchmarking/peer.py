@@ -1,13 +1,14 @@
-"""Times one peer, in a process of its own: peer.py PEER FOLDER THREADS CALLS OUTPUTS REPORT
+"""Runs one peer, in a process of its own: peer.py PEER FOLDER THREADS OUTPUTS
 
-The report has the fields of mil-run's.
+For each number on its input, it times that many calls and prints a line of figures.
 """
 
 import json
+import re
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
-Model = Callable[[Arrays], Arrays]
+Model = Callable[[Arrays], Sequence[NDArray[Any]]]
 Opener = Callable[[Path], Model]
 
 
@@ -28,8 +29,7 @@ def onnx_runtime(threads: int) -> Opener:
 
     def open_model(path: Path) -> Model:
         session = onnxruntime.InferenceSession(path, options)
-        names = [output.name for output in session.get_outputs()]
-        return lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
+        return lambda inputs: session.run(None, inputs)
 
     return open_model
 
@@ -46,46 +46,38 @@ def open_vino(threads: int, precision: str) -> Opener:
     }
 
     def open_model(path: Path) -> Model:
-        model = openvino.Core().compile_model(path, "CPU", options)
-        request = model.create_infer_request()
-        aliases = [output.get_names() for output in model.outputs]
-
-        def call(inputs: Arrays) -> Arrays:
-            arrays = request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
-            return {name: x for names, x in zip(aliases, arrays, strict=True) for name in names}
-
-        return call
+        request = openvino.Core().compile_model(path, "CPU", options).create_infer_request()
+        return lambda x: request.infer(x, share_inputs=True, share_outputs=True).to_tuple()
 
     return open_model
 
 
 def read_inputs(folder: Path) -> Arrays:
-    if (folder / "peer-inputs.npz").exists():
-        return dict(np.load(folder / "peer-inputs.npz"))
-    return {
-        name: array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        for name, array in np.load(folder / "inputs.npz").items()
-    }
+    own = folder / "peer-inputs.npz"
+    return dict(np.load(own if own.exists() else folder / "inputs.npz"))
 
 
-def main(peer: str, folder: str, threads: str, calls: str, outputs: str, report: str) -> None:
+def main(peer: str, folder: str, threads: str, outputs: str) -> None:
     library, _, precision = peer.partition("-")
     opener = (
         open_vino(int(threads), precision) if library == "openvino" else onnx_runtime(int(threads))
     )
-    inputs = read_inputs(Path(folder))
+    inputs, names = read_inputs(Path(folder)), np.load(Path(folder, "expected.npz")).files
     start = time.perf_counter()
     model = opener(Path(folder, "model.onnx"))
     opening = time.perf_counter() - start
-    times = []
-    for _ in range(int(calls) + 1):
-        start = time.perf_counter()
-        results = model(inputs)
-        times.append(time.perf_counter() - start)
-    arrays: dict[str, Any] = {name.removesuffix(".final"): x for name, x in results.items()}
-    np.savez(outputs, **arrays)
-    fields = {"compile_ms": 1e3 * opening, "median_ms": 1e3 * statistics.median(times[1:])}
-    Path(report).write_text(json.dumps(fields))
+    for calls in sys.stdin:
+        times = []
+        for _ in range(int(calls) + 1):
+            start = time.perf_counter()
+            results = model(inputs)
+            times.append(time.perf_counter() - start)
+        # An export may name its outputs otherwise, but keeps their order.
+        arrays: dict[str, Any] = dict(zip(names, results, strict=False))
+        np.savez(outputs, **arrays)
+        [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        figures = {"ms": 1e3 * statistics.median(times[1:]), "start_ms": 1e3 * opening}
+        print(json.dumps(figures | {"peak_kib": peak}), flush=True)
 
 
 if __name__ == "__main__":

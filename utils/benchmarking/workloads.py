@@ -1,70 +1,74 @@
-"""Finds each workload's files, and has those made that are missing."""
+"""Finds a model's files, has those made that are missing, and races it against ONNX peers."""
 
+import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
-from support import ROOT, SHARED
+import numpy as np
 
-# The function, and the number of timed calls.
-REFERENCE = {
-    "tts-decode": ("main", 20),
-    "llm-decode": ("main", 10),
-    "llm-prefill4": ("prefill4", 10),
-    "llm-prefill16": ("prefill16", 5),
-    "audio-100": ("main", 10),
-    "audio-1000": ("main", 5),
-    "asr-decode": ("main", 10),
-    "whisper": ("main", 1),
-}
-# The model in real_models that the network belongs to, and the number of timed calls.
-PUBLISHED = {
-    "resnet18": ("resnet18", 20),
-    "minilm": ("minilm", 20),
-    "whisper-tiny-encoder": ("whisper-tiny", 5),
-    "whisper-tiny-decoder": ("whisper-tiny", 20),
-    "distilgpt2": ("distilgpt2", 20),
-}
-NAMES = (*REFERENCE, *PUBLISHED)
+from support import ROOT, tool
+
+from .race import CALLS, Json, MilRun, OnnxPeer, Turn, race
 
 
 @dataclass(frozen=True)
 class Workload:
-    name: str
     model: Path
     # Holds inputs.npz, expected.npz and model.onnx, and peer-inputs.npz if those differ.
     folder: Path
-    function: str
-    calls: int
+    function: str = "main"
 
 
-def prepare_reference(name: str) -> Workload | None:
-    yardstick = SHARED / "yardstick/yardstick.py"
-    if not yardstick.exists():
-        return None
-    line = subprocess.check_output([sys.executable, "-B", yardstick, "prepare", name], text=True)
-    model, _, folder = line.strip().removeprefix(f"{name}: ").partition(".mlmodelc ")
-    return Workload(name, Path(f"{model}.mlmodelc"), Path(folder), *REFERENCE[name])
+def converted(name: str, *command: str) -> Path:
+    """A file among the conversions. If it is missing, this module of real_models makes it."""
+    path = Path(os.environ["MIL_MODELS_DIR"], "converted", name)
+    if not path.exists():
+        subprocess.run([sys.executable, "-m", *command], cwd=ROOT / "utils", check=False)
+    return path
 
 
-def prepare_published(name: str) -> Workload | None:
-    task, calls = PUBLISHED[name]
-    folder = Path(os.environ["MIL_MODELS_DIR"], "converted", name)
-    model = folder.with_name(f"{name}.fp16.mlpackage")
-    if not (model.exists() and folder.exists()):
-        export = [sys.executable, "-m", "real_models", "--export", task]
-        subprocess.run(export, cwd=ROOT / "utils", check=True)
-    return Workload(name, model, folder, "main", calls) if model.exists() else None
+def stock_folder(name: str) -> Path:
+    """The folder of a stock export, which does not exist if the model is not available."""
+    return converted(f"{name}.stock", "real_models.stock", name)
 
 
-def prepare(names: Sequence[str]) -> list[Workload]:
-    ready = []
-    for name in names:
-        if workload := (prepare_reference if name in REFERENCE else prepare_published)(name):
-            ready.append(workload)
-        else:
-            print(f"{name}: skipped, since its model is not available")
-    return ready
+def count_work(workload: Workload) -> Json:
+    """The FLOPs and weight bytes of one call, at the shapes of its inputs."""
+
+    def statistics(*passes: str) -> Json:
+        printed = tool("mil-opt", workload.model, *passes, "--mil-print-stats=json").stdout
+        functions: list[Json] = json.loads(printed)["functions"]
+        return next(f for f in functions if f["name"] == workload.function)
+
+    found = statistics()
+    if flexible := found.get("assumed_shapes"):
+        inputs = np.load(workload.folder / "inputs.npz")
+        shapes = (f"{name}={'x'.join(map(str, inputs[name].shape))}" for name in flexible)
+        found = statistics(f"--mil-fix-shapes={' '.join(shapes)}")
+    return {"flops": found["flops"], "weight_bytes": found["weight_bytes"]}
+
+
+def race_onnx(
+    workload: Workload, ours: Mapping[str, Sequence[str]], peers: Sequence[str], scratch: Path
+) -> Json:
+    """`ours` has the flags of each of our runners."""
+    inputs, function = workload.folder / "inputs.npz", f"--function={workload.function}"
+    runners: dict[str, Turn] = {
+        name: MilRun(workload.model, inputs, scratch, function, *flags)
+        for name, flags in ours.items()
+    }
+    work = count_work(workload)
+    # Quick calls are noisier, and more of them cost little.
+    calls = CALLS if work["flops"] > 1e10 else 4 * CALLS
+    with ExitStack() as stack:
+        for name in peers:
+            runners[name] = stack.enter_context(closing(OnnxPeer(name, workload.folder, scratch)))
+        figures = race(runners, calls)
+    libraries = {name.partition("-")[0] for name in peers}
+    return work | {"peers": {name: version(name) for name in sorted(libraries)}, "runners": figures}

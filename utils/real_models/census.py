@@ -5,18 +5,11 @@ import json
 import tempfile
 from pathlib import Path
 
-import torch
-
 from support import optimize, tool
 
-from .convert import cached
-from .stock import EXPORTS
+from .stock import EXPORTS, folder_of
 
 KINDS = ("transpose", "shape", "cast", "tile")
-
-
-def package(name: str) -> Path:
-    return cached(f"{name}.stock.mlpackage", lambda path: EXPORTS[name]().save(str(path)))
 
 
 def counts(model: Path) -> list[int]:
@@ -33,9 +26,7 @@ def main() -> None:
     names = parser.parse_args().models or list(EXPORTS)
     if unknown := [name for name in names if name not in EXPORTS]:
         parser.error(f"unknown model {unknown[0]}; expected {', '.join(EXPORTS)}")
-    torch.set_grad_enabled(False)
-    torch.manual_seed(0)
-    models = {name: package(name) for name in names}
+    models = {name: folder_of(name) / "model.mlpackage" for name in names}
 
     print("| model | ops |", " | ".join(f"`{kind}`" for kind in KINDS), "|")
     print("| --- " * (len(KINDS) + 2) + "|")

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -12,7 +12,7 @@ import coremltools.optimize.coreml as cto
 import numpy as np
 import torch
 
-from .task import Network, Task
+from .task import Graph, Network, Task
 
 CACHE = Path(os.environ["MIL_MODELS_DIR"]) / "converted"
 
@@ -75,6 +75,25 @@ def package(task: Task, network: str, form: str) -> Path:
     return cached(f"{network}.{form}.mlpackage", lambda path: make().save(str(path)))
 
 
+def save_for_peers(graph: Graph, folder: Path, flexible: Mapping[str, Any] | None = None) -> None:
+    """Writes the ONNX export, the graph's inputs, and PyTorch's outputs."""
+    results = graph.module.eval()(*graph.arguments())
+    results = results if isinstance(results, tuple) else (results,)
+    inputs: dict[str, Any] = graph.inputs
+    np.savez(folder / "inputs.npz", **inputs)
+    expected = {name: x.numpy() for name, x in zip(graph.outputs, results, strict=False)}
+    np.savez(folder / "expected.npz", **expected)
+    torch.onnx.export(
+        graph.module,
+        graph.arguments(),
+        str(folder / "model.onnx"),
+        input_names=list(graph.inputs),
+        output_names=list(graph.outputs),
+        dynamic_axes={k: list(v) for k, v in (flexible or {}).items() if k in graph.inputs},
+        opset_version=17,
+    )
+
+
 def export(task: Task, name: str) -> Path:
     """A folder with the ONNX export, typical inputs for both forms, and PyTorch's first output."""
 
@@ -82,23 +101,11 @@ def export(task: Task, name: str) -> Path:
         folder.mkdir()
         network = task.network(name)
         graph = network.stateless or network.graph
-        result = graph.module.eval()(*graph.arguments())
-        first = result[0] if isinstance(result, tuple) else result
-        files: dict[str, dict[str, Any]] = {
-            "inputs": network.graph.inputs | network.states,
-            "peer-inputs": graph.inputs,
-            "expected": {graph.outputs[0]: first.numpy()},
-        }
-        for stem, arrays in files.items():
-            np.savez(folder / f"{stem}.npz", **arrays)
-        torch.onnx.export(
-            graph.module,
-            graph.arguments(),
-            str(folder / "model.onnx"),
-            input_names=list(graph.inputs),
-            output_names=list(graph.outputs),
-            dynamic_axes={k: list(v) for k, v in network.flexible.items() if k in graph.inputs},
-            opset_version=17,
-        )
+        save_for_peers(graph, folder, network.flexible)
+        (folder / "inputs.npz").rename(folder / "peer-inputs.npz")
+        inputs: dict[str, Any] = network.graph.inputs | network.states
+        np.savez(folder / "inputs.npz", **inputs)
+        first = graph.outputs[0]
+        np.savez(folder / "expected.npz", **{first: np.load(folder / "expected.npz")[first]})
 
     return cached(name, write)

@@ -13,14 +13,14 @@ import transformers
 from support import BUILD
 from support.guides import follow
 
-from .census import package
-from .stock import SMOLLM2
+from .stock import SMOLLM2, folder_of
 
 PROMPT = "The three largest cities of Italy, and what each of them is known for, are"
 
 
 def export(folder: Path, prompt: str) -> None:
-    shutil.copytree(package("smollm2"), folder / "llm.mlpackage", dirs_exist_ok=True)
+    package = folder_of("smollm2") / "model.mlpackage"
+    shutil.copytree(package, folder / "llm.mlpackage", dirs_exist_ok=True)
     np.save(
         folder / "prompt.npy", transformers.AutoTokenizer.from_pretrained(SMOLLM2).encode(prompt)
     )
