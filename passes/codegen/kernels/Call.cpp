@@ -6,6 +6,9 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/SHA256.h"
 
+#include <bit>
+#include <cmath>
+
 using namespace mlir;
 
 namespace mil::codegen {
@@ -101,6 +104,22 @@ Access Call::output(const View &view, ArrayRef<Loop> loops) {
   return {.address = output(view), .strides = strides(view.layout, loops)};
 }
 
+/// Whether a number among `nodes` is an argument, so that ops which differ only
+/// in it share a kernel. Those that simplify the code are built in.
+static bool isPassed(const Expr *number, ArrayRef<const Expr *> nodes) {
+  if (number->kind == Expr::Constant) {
+    double magnitude = std::abs(number->constant.getValueAsDouble());
+    return std::isfinite(magnitude) && magnitude != 0 && magnitude != 1;
+  }
+  auto dividesByIt = [&](const Expr *node) {
+    return isa_and_present<arith::DivSIOp, arith::RemSIOp, arith::ShRUIOp>(
+               node->op) &&
+           node->operands[1] == number;
+  };
+  return number->isHostInteger() && number->layout.offset != 0 &&
+         number->layout.offset != 1 && llvm::none_of(nodes, dividesByIt);
+}
+
 Formula Call::formula(ArrayRef<const Expr *> roots, ArrayRef<Loop> loops) {
   Formula formula;
   SmallVector<const Expr *, 16> nodes = nodesOf(roots);
@@ -115,9 +134,15 @@ Formula Call::formula(ArrayRef<const Expr *> roots, ArrayRef<Loop> loops) {
     if (node->kind == Expr::Apply) {
       describeOp(node->op);
     } else if (node->kind == Expr::Constant) {
-      describe(node->constant.getValue().bitcastToAPInt().getZExtValue());
+      auto bits = std::bit_cast<int64_t>(node->constant.getValueAsDouble());
+      if (isPassed(node, nodes))
+        formula.leaves[node] = {.offset = pass(bits)};
+      else
+        describe(bits);
     } else if (node->kind == Expr::Index) {
-      formula.leaves[node] = {.offset = fix(node->layout.offset),
+      const Size &offset = node->layout.offset;
+      formula.leaves[node] = {.offset = isPassed(node, nodes) ? pass(offset)
+                                                              : fix(offset),
                               .strides = strides(node->layout, loops)};
     } else if (node->kind == Expr::Load) {
       const Expr *twin = *llvm::find_if(nodes, [&](const Expr *other) {

@@ -1,11 +1,9 @@
 //===- Formula.cpp - Expressions as vector code ---------------------------===//
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "passes/codegen/kernels/Call.h"
+#include "passes/codegen/kernels/Functions.h"
 #include "passes/codegen/kernels/Kernels.h"
-
-#include <numbers>
 
 using namespace mlir;
 
@@ -16,28 +14,6 @@ bool mayDropRounding(Operation *op) {
   return narrow && narrow.getFastmath() &&
          bitEnumContainsAll(*narrow.getFastmath(),
                             arith::FastMathFlags::contract);
-}
-
-/// Upstream's polynomial takes every subnormal for the least normal number, and
-/// MIL's default epsilon for `log` is subnormal.
-static Val emitLog(Emitter &e, Val x) {
-  Val isTiny = x < x.like(0x1p-100);
-  Val log = e.make<math::LogOp>(select(isTiny, x * x.like(0x1p64), x).get());
-  return select(isTiny, log - x.like(64 * std::numbers::ln2), log);
-}
-
-/// A rational fit within 4e-7 of the value, in a third of the instructions of
-/// upstream's piecewise one. The tails are exact, or gelu would grow their
-/// error.
-static Val emitErf(Val x) {
-  Val numerator =
-      polynomial(x * x, {1.98683096e-6, 2.84561494e-4, 3.88311481e-3,
-                         5.31010272e-2, 1.93539607e-1, 1.12837914});
-  Val denominator =
-      polynomial(x * x, {3.74204557e-5, 1.1855173e-3, 1.52067865e-2,
-                         1.15347748e-1, 5.04852567e-1, 1});
-  Val inside = select(abs(x) > x.like(3.9), x, x * numerator / denominator);
-  return min(x.like(1), max(x.like(-1), inside));
 }
 
 Val emitScalarOp(Emitter &e, Operation *op, ArrayRef<Val> operands) {
@@ -52,10 +28,8 @@ Val emitScalarOp(Emitter &e, Operation *op, ArrayRef<Val> operands) {
     return convert(operands[0], type);
   if (isa<arith::TruncFOp>(op))
     return convert(convert(operands[0], declared), type);
-  if (isa<math::LogOp>(op) && type.isF32())
-    return emitLog(e, operands[0]);
-  if (isa<math::ErfOp>(op) && type.isF32())
-    return emitErf(operands[0]);
+  if (Val result = emitFunction(op, operands))
+    return result;
 
   int lanes = 0;
   for (Val operand : operands)
@@ -112,7 +86,10 @@ Val Formula::evaluate(Emitter &e, const Expr *root, const Position &position,
     Val &value = values[node];
     switch (node->kind) {
     case Expr::Constant:
-      value = e.constant(node->type, node->constant.getValueAsDouble());
+      value = leaves.contains(node)
+                  ? convert(bitcast(e[leaves.at(node).offset], e.getF64Type()),
+                            node->type)
+                  : e.constant(node->type, node->constant.getValueAsDouble());
       break;
     case Expr::Index:
       value = emitIndex(e, *node, leaves.at(node), position);
@@ -124,7 +101,15 @@ Val Formula::evaluate(Emitter &e, const Expr *root, const Position &position,
       value = reduced;
       break;
     case Expr::Apply:
-      value = emitScalarOp(e, node->op, operands);
+      // A bound that is passed is neither NaN nor 0, so one comparison will do.
+      if (isa<arith::MaximumFOp, arith::MinimumFOp>(node->op) &&
+          node->operands[1]->kind == Expr::Constant &&
+          leaves.contains(node->operands[1]))
+        value = isa<arith::MaximumFOp>(node->op)
+                    ? max(operands[1], operands[0])
+                    : min(operands[1], operands[0]);
+      else
+        value = emitScalarOp(e, node->op, operands);
       break;
     }
   }

@@ -20,8 +20,7 @@ namespace mil::codegen {
 
 struct KernelLowering::Patterns {
   explicit Patterns(MLIRContext *context) : types(context), target(*context) {
-    // The other functions call libm: upstream's polynomials for them lose
-    // accuracy on large arguments, and no model spends its time there.
+    // Upstream's other polynomials lose accuracy; Functions.cpp has ours.
     RewritePatternSet inlined(context);
     populateMathPolynomialApproximationPatterns(inlined, [](StringRef name) {
       return llvm::is_contained({"exp", "expm1", "log", "log1p", "tanh"},

@@ -70,14 +70,29 @@ static Array interpolate(Lowerer &b, const Array &x, int64_t axis, Scalar count,
   Scalar last = x.shape[axis] - 1;
   Scalars shape = x.shape;
   shape[axis] = count;
-  return b.generate(shape, b.getF32Type(), {}, [&](ArrayRef<Scalar>) {
-    Scalars position = b.indices(x.rank());
-    Scalar point = samplePosition(b, mode, position[axis], count, last);
-    position[axis] = min(b.toIndex(point), last);
-    Scalar low = b.load(x, position);
-    position[axis] = min(position[axis] + 1, last);
-    return blend(b.toFloat(low), b.load(x, position), point - floor(point));
+  // All lines along the axis share their sample points.
+  Array points = b.generate(count, b.getF32Type(), {}, [&](ArrayRef<Scalar>) {
+    return samplePosition(b, mode, b.index(0), count, last);
   });
+  auto tabulate = [&](Type type, Body body) {
+    return Access{b.map(type, points, body), {b.loop(axis)}};
+  };
+  auto neighbour = [&](int64_t step) {
+    return tabulate(b.getI64Type(), [&](ArrayRef<Scalar> in) {
+      return min(b.toIndex(in[0]) + step, last);
+    });
+  };
+  Access fractions = tabulate(
+      b.getF32Type(), [](ArrayRef<Scalar> in) { return in[0] - floor(in[0]); });
+  return b.generate(shape, b.getF32Type(),
+                    {neighbour(0), neighbour(1), fractions},
+                    [&](ArrayRef<Scalar> in) {
+                      Scalars position = b.indices(x.rank());
+                      position[axis] = in[0];
+                      Scalar low = b.load(x, position);
+                      position[axis] = in[1];
+                      return blend(b.toFloat(low), b.load(x, position), in[2]);
+                    });
 }
 
 using AxisResizer = Array (*)(Lowerer &, const Array &, int64_t, Scalar,
@@ -87,12 +102,17 @@ using AxisResizer = Array (*)(Lowerer &, const Array &, int64_t, Scalar,
 static Array resize(Lowerer &b, const Array &x, ArrayRef<Scalar> extents,
                     AxisResizer resizer, StringRef mode) {
   Array result = x;
-  for (int64_t axis = x.rank() - std::ssize(extents); Scalar count : extents) {
+  int64_t first = x.rank() - std::ssize(extents);
+  auto axes = llvm::to_vector(llvm::seq(first, x.rank()));
+  // Resizing the last axis gathers, so it is done while there are fewest rows.
+  if (!axes.empty() && !(extents.front() < x.shape[first]).is(true))
+    std::ranges::reverse(axes);
+  for (int64_t axis : axes) {
+    Scalar count = extents[axis - first];
     b.require((x.shape[axis] > 0) | (count == 0),
               "cannot resize axis {}, which is empty", axis);
     if (!count.is(x.shape[axis]) || mode == "OFFSET_CORNERS")
       result = resizer(b, result, axis, count, mode);
-    ++axis;
   }
   return b.convert(result, x.type);
 }

@@ -1,6 +1,7 @@
 //===- Ranking.cpp - Sorting, suppression and classification --------------===//
 
 #include "dialect/Program.h"
+#include "passes/lowering/emit/SortKey.h"
 #include "passes/lowering/ops/Families.h"
 
 #include <cmath>
@@ -9,35 +10,29 @@ using namespace mlir;
 
 namespace mil::lowering {
 
-/// NaN is larger than every number.
-static Scalar isLess(Scalar x, Scalar y) {
-  return (x < y) | (isNan(y) & !isNan(x));
-}
-
-using Ordering = function_ref<Scalar(Scalar, Scalar)>;
-
 /// Puts `item` into the hole at `place` of a heap of `size` items, whose root
-/// is the one that `precedes` all others.
+/// is the largest.
 static void siftDown(Lowerer &b, Array &heap, Scalar size, Scalar place,
-                     Scalar item, Ordering precedes) {
+                     Scalar item) {
   Scalar sinking = true;
   b.loopWhile(
       {&heap, &place, &sinking},
       [&] { return sinking & (2 * place + 1 < size); },
       [&] {
         Scalar left = 2 * place + 1, right = min(left + 1, size - 1);
-        Scalar child = select(precedes(b.load(heap, right), b.load(heap, left)),
-                              right, left);
-        Scalar best = b.load(heap, child);
-        sinking = precedes(best, item);
-        b.store(heap, place, best);
+        Scalar first = b.load(heap, left), second = b.load(heap, right);
+        // The sign of the difference, since a branch here is a toss of a coin.
+        Scalar child = left + b.toIndex((first - second) >> 63);
+        Scalar largest = b.load(heap, child);
+        sinking = largest > item;
+        b.store(heap, place, largest);
         place = select(sinking, child, place);
       });
   b.store(heap, place, item);
 }
 
 /// The positions of the first `count` elements in sorted order, with ties in
-/// their own. A heap finds them in O(n + count * log(n)).
+/// their own. A heap holds the best so far, and most others meet only its root.
 static Array sortedPositions(Lowerer &b, const Array &x, int64_t axis,
                              Scalar count, bool ascending) {
   if (count.is(1) && !ascending)
@@ -47,25 +42,38 @@ static Array sortedPositions(Lowerer &b, const Array &x, int64_t axis,
   Scalars shape = x.shape, lines = x.shape;
   shape[axis] = count;
   lines.erase(lines.begin() + axis);
-  Array sorted = b.empty(shape, b.getI32Type()),
-        heap = b.empty(extent, b.getI32Type());
+  Array sorted = b.empty(shape, b.getI32Type());
+  if (count.is(0))
+    return sorted;
+  Array keys = b.generate(x.shape, b.getI32Type(), {{x, b.loops(x.rank())}},
+                          [&](ArrayRef<Scalar> in) {
+                            Scalar key = sortKey(b, in[0]);
+                            return ascending ? key : key ^ -1;
+                          });
+  Array heap = b.empty(count, b.getI64Type());
   b.forEachIndex(lines, {&sorted, &heap}, [&](ArrayRef<Scalar> line) {
     auto at = [&](Scalar index) {
       return join({line.take_front(axis), index, line.drop_front(axis)});
     };
-    auto precedes = [&](Scalar i, Scalar j) {
-      Scalar first = b.load(x, at(ascending ? i : j)),
-             second = b.load(x, at(ascending ? j : i));
-      return isLess(first, second) | ((!isLess(second, first)) & (i < j));
+    // A key above its position, so that one comparison also breaks ties.
+    constexpr int64_t positions = int64_t{1} << 31;
+    auto itemAt = [&](Scalar index) {
+      return b.convert(b.load(keys, at(index)), b.getI64Type()) * positions +
+             index;
     };
-    b.forEach(extent, {&heap}, [&](Scalar step) {
-      Scalar place = extent - 1 - step;
-      siftDown(b, heap, extent, place, place, precedes);
+    b.forEach(count, {&heap}, [&](Scalar step) {
+      Scalar place = count - 1 - step;
+      siftDown(b, heap, count, place, itemAt(place));
+    });
+    b.forEach(extent - count, {&heap}, [&](Scalar step) {
+      Scalar item = itemAt(count + step);
+      b.branch(item < b.load(heap, Scalar(0)), {&heap},
+               [&] { siftDown(b, heap, count, 0, item); });
     });
     b.forEach(count, {&sorted, &heap}, [&](Scalar step) {
-      b.store(sorted, at(step), b.load(heap, Scalar(0)));
-      Scalar size = extent - 1 - step;
-      siftDown(b, heap, size, 0, b.load(heap, size), precedes);
+      Scalar size = count - 1 - step;
+      b.store(sorted, at(size), b.load(heap, Scalar(0)) & (positions - 1));
+      siftDown(b, heap, size, 0, b.load(heap, size));
     });
   });
   return sorted;

@@ -163,18 +163,38 @@ static Array lowerPad(Lowerer &b, PadOp op) {
   }
   if (mode == "constant")
     return b.pad(x, before, after, *op.getConstantValValue());
-  return b.generate(shape, x.type, {}, [&](ArrayRef<Scalar>) {
+
+  // The inside is a plain copy, so only the borders gather.
+  Spans spans;
+  for (auto [low, extent] : llvm::zip(before, x.shape))
+    spans.push_back({low, extent});
+  Array result = b.insert(x, b.empty(shape, x.type), spans);
+  auto sourceElement = [&](ArrayRef<Scalar>) {
     Scalars position = b.indices(x.rank());
-    for (auto [index, extent, low, high] :
-         llvm::zip(position, x.shape, before, after)) {
-      if (low.is(0) && high.is(0))
+    for (auto [index, span, extent, low] :
+         llvm::zip(position, spans, x.shape, before)) {
+      if (span.begin.is(low) && span.size.is(extent))
         continue;
-      Scalar last = extent - 1;
-      index = mode == "reflect" ? last - abs(last - abs(index - low))
-                                : clamp(index - low, 0, last);
+      Scalar last = extent - 1, offset = index + (span.begin - low);
+      index = mode == "reflect" ? last - abs(last - abs(offset))
+                                : clamp(offset, 0, last);
     }
     return b.load(x, position);
-  });
+  };
+  for (int64_t axis : llvm::reverse(llvm::seq(x.rank()))) {
+    for (Span border : {Span{0, before[axis]},
+                        Span{before[axis] + x.shape[axis], after[axis]}}) {
+      if (border.size.is(0))
+        continue;
+      spans[axis] = border;
+      Scalars extents =
+          llvm::map_to_vector<5>(spans, [](Span span) { return span.size; });
+      result = b.insert(b.generate(extents, x.type, {}, sourceElement), result,
+                        spans);
+    }
+    spans[axis] = {0, shape[axis]};
+  }
+  return result;
 }
 
 static Array lowerCrop(Lowerer &b, CropOp op) {
