@@ -21,7 +21,8 @@ FailureOr<CodegenOptions> optionsFor(MLIRContext *context, std::string_view cpu,
   if (!target.ok())
     return LogicalResult(
         emitError(UnknownLoc::get(context), messageOf(target.status())));
-  return CodegenOptions{*target, precision == Precision::Fast};
+  return CodegenOptions{*target, precision == Precision::Fast,
+                        precision == Precision::Fp16};
 }
 
 void insertDialects(DialectRegistry &registry) {

@@ -24,11 +24,21 @@ private:
     return {stretch, stretch};
   }
 
+  bool holdsSeveralPanels() const override { return true; }
+
   int64_t stepDepth() const override { return 1; }
 
   Layout bindLeft() override {
     leftAddress = call.address(product.nest.left->getView());
     return product.nest.left->layout;
+  }
+
+  void reserveScratch(Emitter &e) override {
+    if (product.nest.windows.empty())
+      return;
+    padding = e.scratch(e.getF32Type(), maxStretchDepth() + chunkSlack);
+    e.loop(e.integer(0), e[segmentDepth], lanes,
+           [&](Val k) { (padding + k).store(e.zeros(lanes)); });
   }
 
   void prepareStretch(Emitter &e, const Item &item, Val first,
@@ -47,22 +57,27 @@ private:
     });
     e.loop(e.integer(tile.strips), [&](Val strip) {
       decodeStrip(e, item, strip, begin, last.start + last.length,
-                  panel + strip * lanes, width);
+                  item.panel + strip * lanes, width);
     });
   }
 
   void sweep(Emitter &e, const Item &item, const Rows &rows,
              Val count) const override {
     auto addSegment = [&](Val segment, const Vals &partial) {
-      Pointer left = e[leftAddress] + field(segment, LeftOffset).load();
-      Pointer ahead = aheadOf(item, rows.first, segment);
+      Pointer origin = e[leftAddress] + field(segment, LeftOffset).load();
+      Val steps = field(segment, Steps).load();
+      auto left = llvm::map_to_vector(
+          rows.starts, [&](Val start) { return origin + start; });
+      if (padding.address)
+        steps =
+            select(skipPadding(e, rows, segment, left), steps, e.integer(0));
+      Pointer ahead = aheadOf(item, segment);
       return multiplyTile(
-          e, partial, tile.strips, field(segment, Steps).load(),
-          panel + field(segment, PanelOffset).load(), [&](int row, Val k) {
+          e, partial, tile.strips, steps,
+          item.panel + field(segment, PanelOffset).load(), [&](int row, Val k) {
             if (row == 0)
               fetchAhead(item, ahead, k);
-            return (left + rows.starts[row] + k * e[leftDepthStrides.back()])
-                .load();
+            return (left[row] + k * e[leftDepthStrides.back()]).load();
           });
     };
     storeTile(rows.sums,
@@ -72,7 +87,22 @@ private:
                      addSegment));
   }
 
+  /// Points the rows whose tap falls in the padding at zeros, and tells whether
+  /// any other is left.
+  Val skipPadding(Emitter &e, const Rows &rows, Val segment,
+                  MutableArrayRef<Pointer> left) const {
+    Val isNeeded = e.integer(0, e.getI1Type());
+    for (int64_t row : llvm::seq(std::ssize(left))) {
+      Val inside = isInside(e, rows.first + row, segment);
+      left[row].address = select(inside, left[row].address, padding.address);
+      isNeeded = isNeeded | inside;
+    }
+    return isNeeded;
+  }
+
   Address leftAddress;
+  /// A segment's worth of zeros.
+  Pointer padding;
 };
 
 } // namespace

@@ -81,7 +81,7 @@ private:
   void addSegment(Emitter &e, const Item &item, const Rows &rows,
                   Val segment) const {
     Type pair = e.getI32Type();
-    Pointer ahead = aheadOf(item, rows.first, segment);
+    Pointer ahead = aheadOf(item, segment);
     SmallVector<Pointer> left;
     for (Val start : rows.starts)
       left.push_back((e[leftAddress] + (start * e[paddedRun] +

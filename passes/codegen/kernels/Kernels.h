@@ -17,6 +17,15 @@ bool mayDropRounding(mlir::Operation *op);
 /// Any nest: element-wise ops, copies, gathers and reductions.
 void launchLoops(Unit &unit, const Nest &nest);
 
+/// A nest with `windows` that is no product: a depthwise convolution or a pool.
+void launchWindows(Unit &unit, const Nest &nest);
+
+/// Whether a nest with `windows`, `right` and `columnLoop` is a convolution
+/// that Winograd's method makes quicker.
+bool suitsWinograd(const CodegenOptions &options, const Nest &nest);
+/// Such a nest, whose `left` is fp32 with the channels innermost.
+void launchWinograd(Unit &unit, const Nest &nest);
+
 /// A nest with `left` and `right`. `left` is stored as fp32.
 void launchProduct(Unit &unit, const Nest &nest);
 /// The most rows for which a product decodes its weights in registers.

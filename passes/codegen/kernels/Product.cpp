@@ -101,8 +101,9 @@ int64_t maxRowsInRegisters(const Target &target) {
 /// Chooses the arithmetic; the plan does, if the number of rows is flexible.
 static void launchTiles(Unit &unit, const Product &product) {
   std::optional<Product> inIntegers =
-      unit.options.fast ? matchInt16Product(unit.options.target, product)
-                        : std::nullopt;
+      unit.options.fast && product.nest.windows.empty()
+          ? matchInt16Product(unit.options.target, product)
+          : std::nullopt;
   if (!inIntegers)
     return launchFloatTiles(unit, product);
   PlanBuilder &builder = unit.builder;
@@ -157,6 +158,8 @@ void launchProduct(Unit &unit, const Nest &nest) {
   for (unsigned dim : rows)
     rowCount = rowCount * nest.extents[dim];
   Size hasFewRows = areFewRows(unit, rowCount);
+  for (const WindowAxis &window : nest.windows)
+    layouts.push_back(&window.position);
   SmallVector<unsigned> packed = {column};
   packed.append(batch);
   packed.append(depth);

@@ -2,13 +2,16 @@
 
 #include "passes/codegen/kernels/TileKernel.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "passes/codegen/kernels/StripDecoder.h"
 
 using namespace mlir;
 
 namespace mil::codegen {
 
-constexpr int64_t maxBlockRows = 512;
+constexpr int64_t maxBlockRows = 512, maxItemColumns = 256;
+/// Threads need several items each.
+constexpr int64_t wantedItems = 16;
 
 Size TileKernel::segmentLength(PlanBuilder &builder, const Size &depth,
                                const Size &longest) {
@@ -31,12 +34,19 @@ void TileKernel::launch() {
   Size rows = tripCount(product.rows),
        panelCount = builder.ceilDiv(product.column.extent, width);
   isRagged = !product.column.extent.divideExactly(lanes);
-  call.describe(tile.rows, tile.strips, isRagged);
+  // Two registers at a time hide the latency of an activation's long chain.
+  bool isPaired = tile.strips % 2 == 0 &&
+                  product.column.extent.divideExactly(int64_t{2} * lanes);
+  resultLanes = isPaired ? 2 * lanes : lanes;
+  call.describe(tile.rows, tile.strips, isRagged, resultLanes);
   call.credit(nest.combiner);
 
-  // Threads need several items each, so a product with few panels has shorter
-  // blocks.
-  constexpr int64_t wantedItems = 16, shortestBlock = 96;
+  Size together = choosePanelsOfItem(rows, panelCount, bindDepth(rows));
+  Size groups = builder.ceilDiv(panelCount, together);
+  panelsOfItem = call.pass(together);
+
+  // A product with few panels has shorter blocks.
+  constexpr int64_t shortestBlock = 96;
   Size blocks = builder.compute(
       Opcode::Max, builder.ceilDiv(rows, maxBlockRows),
       builder.compute(
@@ -47,7 +57,7 @@ void TileKernel::launch() {
       builder.ceilDiv(builder.ceilDiv(rows, blocks), tile.rows) * tile.rows;
   blocks = builder.ceilDiv(rows, blockLength);
   itemExtents = call.extents(product.batch);
-  llvm::append_values(itemExtents, call.pass(blocks), call.pass(panelCount));
+  llvm::append_values(itemExtents, call.pass(blocks), call.pass(groups));
   // Dividing by a constant is a multiplication, and a convolution divides for
   // each row.
   for (const Loop &loop : product.rows)
@@ -57,19 +67,46 @@ void TileKernel::launch() {
   blockRows = call.pass(blockLength);
   columnCount = call.pass(product.column.extent);
 
-  bindDepth(rows);
   Layout left = bindLeft();
   leftStrides = call.strides(left, ArrayRef(loops).drop_back());
   leftDepthStrides = call.strides(left, product.depth);
+  for (const WindowAxis &window : nest.windows)
+    windows.push_back(
+        {call.pass(window.position.offset), call.pass(window.extent),
+         call.strides(window.position, ArrayRef(loops).drop_back()),
+         call.strides(window.position, product.depth)});
   bindRight();
   destination = call.output(nest.destination, loops);
   formula = call.formula(nest.result, loops);
-  call.launch(
-      product.work(unit, tripCount(product.batch) * blocks * panelCount),
-      [&](Emitter &e) { emit(e); });
+  call.launch(product.work(unit, tripCount(product.batch) * blocks * groups),
+              [&](Emitter &e) { emit(e); });
 }
 
-void TileKernel::bindDepth(const Size &rows) {
+/// A shallow product is bound by memory. With several panels at hand, a tile of
+/// rows is read once for them all, and its results are written in long runs.
+Size TileKernel::choosePanelsOfItem(const Size &rows, const Size &panels,
+                                    const Size &stretches) const {
+  Size depth = tripCount(product.depth);
+  if (!holdsSeveralPanels() || !depth.isStatic())
+    return 1;
+  PlanBuilder &builder = unit.builder;
+  int64_t fitting =
+      std::min(maxItemColumns,
+               maxItemWeights() / (depth.getFactor() + chunkSlack)) /
+      width;
+  Size spare = builder.compute(Opcode::Div,
+                               tripCount(product.batch) *
+                                   builder.ceilDiv(rows, maxBlockRows) * panels,
+                               wantedItems);
+  Size most = builder.compute(Opcode::Max, 1,
+                              builder.compute(Opcode::Min, spare, fitting));
+  Size even = builder.compute(
+      Opcode::Max, 1, builder.ceilDiv(panels, builder.ceilDiv(panels, most)));
+  return builder.compute(Opcode::Select,
+                         builder.compute(Opcode::Equal, stretches, 1), even, 1);
+}
+
+Size TileKernel::bindDepth(const Size &rows) {
   PlanBuilder &builder = unit.builder;
   Size run = product.depth.back().extent;
   DepthLimits limits = depthLimits(rows);
@@ -89,6 +126,7 @@ void TileKernel::bindDepth(const Size &rows) {
   stretchCount = call.pass(stretches);
   segmentsOfStretch = call.pass(builder.ceilDiv(total, stretches));
   depthExtents = call.extents(product.depth);
+  return stretches;
 }
 
 void TileKernel::bindRight() {
@@ -111,10 +149,22 @@ TileKernel::Segment TileKernel::segmentAt(Emitter &e, Val index) const {
   Val run = hasRuns ? index / e[segmentsOfRun] : e.integer(0),
       piece = hasRuns ? index % e[segmentsOfRun] : index;
   Val inRun = piece * e[segmentDepth];
+  Vals indices = e.unflatten(run, ArrayRef(depthExtents).drop_back());
   return {run * e[runLength] + inRun,
           min(e[segmentDepth], e[runLength] - inRun), piece,
-          e.dot(e.unflatten(run, ArrayRef(depthExtents).drop_back()),
-                leftDepthStrides)};
+          e.dot(indices, leftDepthStrides), indices};
+}
+
+Val TileKernel::isInside(Emitter &e, Val row, Val segment) const {
+  Val inside = e.integer(1, e.getI1Type());
+  for (int64_t axis : llvm::seq(std::ssize(windows))) {
+    Val position = (rowPositions + (row * std::ssize(windows) + axis)).load() +
+                   (field(segment, TapPositions) + axis).load();
+    inside = inside & e.make<arith::CmpIOp>(arith::CmpIPredicate::ult,
+                                            position.get(),
+                                            e[windows[axis].extent].get());
+  }
+  return inside;
 }
 
 Vals TileKernel::indicesOf(Emitter &e, const Item &item, Val row) const {
@@ -169,62 +219,127 @@ void TileKernel::fetchAhead(const Item &item, Pointer start, Val step) const {
     (start + step * item.bytesOfStep).prefetch(/*level=*/2);
 }
 
-Pointer TileKernel::aheadOf(const Item &item, Val firstRow, Val segment) const {
+Pointer TileKernel::aheadOf(const Item &item, Val segment) const {
   if (!product.weight)
     return {};
   Val first = field(segment.like(0), StepsBefore).load();
-  Val before = first * item.tiles + firstRow / tile.rows * item.stretchSteps +
+  Val before = first * item.tiles + item.tileIndex * item.stretchSteps +
                field(segment, StepsBefore).load() - first;
   return item.nextWeights + before * item.bytesOfStep;
 }
 
-void TileKernel::finish(Emitter &e, const Item &item, Val firstRow,
-                        Val endRow) const {
+TileKernel::Item TileKernel::panelOf(Emitter &e, Item item, Val index) const {
+  item.firstColumn = item.firstColumn + index * width;
+  item.strips = min(e.integer(tile.strips), item.strips - index * tile.strips);
+  item.panel = panel + index * (e[stepCount] + chunkSlack) * width;
+  if (product.weight)
+    item.nextWeights = item.nextWeights + index * e[stripBytes] * tile.strips;
+  return item;
+}
+
+void TileKernel::locateRows(Emitter &e, const Item &item) const {
+  e.loop(item.rows + tile.rows, [&](Val row) {
+    Vals indices = indicesOf(e, item, min(row, item.rows - 1));
+    (rowOffsets + row).store(e.dot(indices, leftStrides));
+    for (int64_t axis : llvm::seq(std::ssize(windows)))
+      (rowPositions + (row * std::ssize(windows) + axis))
+          .store(e[windows[axis].origin] +
+                 e.dot(indices, windows[axis].rowStrides));
+  });
+}
+
+void TileKernel::finish(Emitter &e, const Item &item, Pointer tileSums,
+                        Val firstRow, Val endRow) const {
+  Val columns = min(item.strips * lanes, e[columnCount] - item.firstColumn);
   e.loop(firstRow, endRow, 1, [&](Val row) {
     Vals indices = indicesOf(e, item, row);
-    e.loop(item.strips, [&](Val strip) {
-      Val column = item.firstColumn + strip * lanes;
-      Position position{indices, indices.size(), lanesAt(e, column)};
-      position.indices.push_back(column);
-      Val sum = (sums + (row * width + strip * lanes)).load({lanes});
-      store(e, destination, position,
-            formula.evaluate(e, product.nest.result, position, sum));
-    });
+    Pointer rowSums = tileSums + (row - firstRow) * width;
+    e.vectorLoop(
+        e.integer(0), columns, resultLanes, !isRagged, {},
+        [&](Val column, const Lanes &active, const Vals &) {
+          Position position{indices, indices.size(), active};
+          position.indices.push_back(item.firstColumn + column);
+          Val sum =
+              (rowSums + (column + column / width * ((tile.rows - 1) * width)))
+                  .load({resultLanes});
+          store(e, destination, position,
+                formula.evaluate(e, product.nest.result, position, sum));
+          return Vals();
+        });
   });
+}
+
+/// There is code for a few heights. A last tile may take one that is too tall,
+/// and repeat its last row.
+void TileKernel::sweepTile(Emitter &e, const Item &item, Rows rows, Val height,
+                           Val segmentsOfSweep) const {
+  int below = 0;
+  for (int taken : {2, tile.rows - 2, tile.rows - 1, tile.rows}) {
+    Val fits = (height > below) & (height < taken + 1);
+    e.loop(convert(fits, e.getI64Type()), [&](Val) {
+      rows.starts.clear();
+      for (int row = 0; row < taken; ++row)
+        rows.starts.push_back((rowOffsets + rows.first + row).load());
+      sweep(e, item, rows, segmentsOfSweep);
+    });
+    below = taken;
+  }
 }
 
 void TileKernel::emitStretch(Emitter &e, Item item, Val stretch) const {
   Val first = stretch * e[segmentsOfStretch],
       count = min(e[segmentsOfStretch], e[segmentCount] - first);
+  Val panels = (item.strips + (tile.strips - 1)) / tile.strips;
   // A product with no depth has one empty stretch.
-  e.loop(min(count, e.integer(1)),
-         [&](Val) { prepareStretch(e, item, first, count); });
+  e.loop(select(count > 0, panels, e.integer(0)), [&](Val index) {
+    prepareStretch(e, panelOf(e, item, index), first, count);
+  });
+  for (int64_t axis : llvm::seq(std::ssize(windows)))
+    e.loop(count, [&](Val index) {
+      (field(index, TapPositions) + axis)
+          .store(e.dot(segmentAt(e, first + index).runIndices,
+                       windows[axis].depthStrides));
+    });
   item.stretchSteps = count * e[segmentDepth] / stepDepth();
-  e.loop(e.integer(0), item.rows, tile.rows, [&](Val begin) {
-    Val end = min(begin + tile.rows, item.rows);
-    forEachTile(e, end - begin, tile.rows, [&](Val offset, int rows) {
-      Rows swept{begin + offset};
-      swept.sums = sums + swept.first * width;
-      for (int row = 0; row < rows; ++row)
-        swept.starts.push_back((rowOffsets + swept.first + row).load());
-      sweep(e, item, swept, count);
+  // The rows are shared evenly, since a short tile waits for its own sums.
+  Val shortest = max(item.rows / item.tiles, e.integer(tile.rows - 2)),
+      longer = max(item.rows - shortest * item.tiles, e.integer(0));
+  e.loop(item.tiles, [&](Val index) {
+    auto startOf = [&](Val at) { return at * shortest + min(at, longer); };
+    Val begin = startOf(index), end = min(startOf(index + 1), item.rows);
+    item.tileIndex = index;
+    // Sums that no later stretch adds to need not outlive their tile.
+    Pointer tileSums = sums + select(e[stretchCount] > 1, index, e.integer(0)) *
+                                  (tile.rows * width);
+    e.loop(panels, [&](Val part) {
+      Pointer panelSums = tileSums + part * (tile.rows * width);
+      e.loop(select(stretch > 0, e.integer(0), e.integer(1)), [&](Val) {
+        storeTile(panelSums, Vals(static_cast<size_t>(tile.rows) * tile.strips,
+                                  e.zeros(lanes)));
+      });
+      sweepTile(e, panelOf(e, item, part), {begin, panelSums}, end - begin,
+                count);
     });
     // Finishing each tile at once lets its stores drain during the next.
-    finish(e, item, begin, select(stretch + 1 < e[stretchCount], begin, end));
+    finish(e, item, tileSums, begin,
+           select(stretch + 1 < e[stretchCount], begin, end));
   });
 }
 
 void TileKernel::emit(Emitter &e) {
-  int64_t longestBlock = maxBlockRows + tile.rows;
+  int64_t longestBlock = maxBlockRows + int64_t{2} * tile.rows;
   segments = e.scratch(e.getI64Type(), maxSegments * FieldCount);
   rowOffsets = e.scratch(e.getI64Type(), longestBlock);
+  rowPositions = e.scratch(e.getI64Type(), longestBlock * std::ssize(windows));
   sums = e.scratch(e.getF32Type(), longestBlock * width);
-  panel = e.scratch(e.getF32Type(), (maxStretchDepth() + chunkSlack) * width);
+  panel = e.scratch(
+      e.getF32Type(),
+      std::max((maxStretchDepth() + chunkSlack) * width, maxItemWeights()));
   reserveScratch(e);
 
   e.forEachItem([&](Val flat) {
     Item item{e.unflatten(flat, itemExtents)};
-    item.firstColumn = item.batch.pop_back_val() * width;
+    item.firstColumn = item.batch.pop_back_val() * e[panelsOfItem] * width;
     item.firstRow = item.batch.pop_back_val() * e[blockRows];
     item.flatBatch =
         item.batch.empty()
@@ -232,16 +347,14 @@ void TileKernel::emit(Emitter &e) {
             : flat / (e[itemExtents.end()[-1]] * e[itemExtents.end()[-2]]);
     item.rows = min(e[blockRows], e[rowCount] - item.firstRow);
     item.strips =
-        min(e.integer(tile.strips),
+        min(e[panelsOfItem] * tile.strips,
             (e[columnCount] - item.firstColumn + (lanes - 1)) / lanes);
-    e.loop(item.rows, [&](Val row) {
-      (rowOffsets + row).store(e.dot(indicesOf(e, item, row), leftStrides));
-      storeTile(sums + row * width, Vals(tile.strips, e.zeros(lanes)));
-    });
+    item.tiles = (item.rows + (tile.rows - 1)) / tile.rows;
+    locateRows(e, item);
     if (product.weight) {
       Val bytes = e[stripBytes] * tile.strips;
-      item.nextWeights = stripAt(e, item, item.firstColumn) + bytes;
-      item.tiles = (item.rows + (tile.rows - 1)) / tile.rows;
+      item.nextWeights =
+          stripAt(e, item, item.firstColumn) + bytes * e[panelsOfItem];
       item.bytesOfStep =
           bytes / max(item.tiles * e[stepCount], e.integer(1)) + 1;
     }

@@ -106,6 +106,17 @@ private:
   std::deque<Buffer> buffers;
 };
 
+/// An axis of an input that is read at `output * stride + tap * dilation`.
+struct WindowAxis {
+  /// The two loops.
+  unsigned output = 0, tap = 0;
+  int64_t stride = 0, dilation = 0;
+  /// That sum, less the padding before the axis.
+  Layout position;
+  Size extent;
+};
+constexpr size_t maxWindowAxes = 3;
+
 /// Loops that compute `destination`.
 struct Nest {
   Sizes extents;
@@ -117,6 +128,10 @@ struct Nest {
   /// loop that only `right` follows.
   const Expr *left = nullptr, *right = nullptr;
   int columnLoop = -1;
+  /// Terms whose position is outside one of these axes of the first factor are
+  /// left out, and must not be read. If this is no product, `term` is a view or
+  /// a view times a weight, and `columnLoop` runs over their channels.
+  llvm::SmallVector<WindowAxis, 0> windows;
 
   const Expr *result = nullptr;
   View destination;

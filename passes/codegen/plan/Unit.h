@@ -16,6 +16,8 @@ struct CodegenOptions {
   Target target;
   /// Lets large products use 16-bit integers.
   bool fast = false;
+  /// Each op rounds to fp16, and an overflow must stay an infinity.
+  bool roundsEachOp = false;
   /// The plan is only to be read: it gets no kernel's IR and no constants, and
   /// weight files may be absent.
   bool isDryRun = false;

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "passes/codegen/planner/Planner.h"
 
@@ -58,6 +59,50 @@ static bool isPaddedFirst(Value value) {
   return pad && pad.getSource() == value && !pad->use_empty();
 }
 
+bool Planner::usesRejoin(Value value) const {
+  constexpr size_t mostOps = 12;
+  SmallVector<Value> derived = {value};
+  SmallVector<Operation *> users;
+  auto addUsers = [&](Value used) {
+    for (Operation *user : used.getUsers()) {
+      if (user->getBlock() != value.getParentBlock() || users.size() > mostOps)
+        return false;
+      if (!isa<tensor::DimOp>(user) && !llvm::is_contained(users, user))
+        users.push_back(user);
+    }
+    return true;
+  };
+  // Another reduction would not fit in the same kernel.
+  auto mayBeReduction = [&](Value other) {
+    const Lazy *lazy = values.lookup(other);
+    return lazy ? lazy->pending != nullptr
+                : !isa_and_present<ConstOp, arith::ConstantOp>(
+                      other.getDefiningOp());
+  };
+  while (derived.size() <= mostOps && addUsers(derived.back()) &&
+         !users.empty()) {
+    auto *next = llvm::min_element(users, [](Operation *a, Operation *b) {
+      return a->isBeforeInBlock(b);
+    });
+    auto op = dyn_cast<linalg::LinalgOp>(*next);
+    users.erase(next);
+    if (!op || op->getNumResults() != 1 || op.getNumReductionLoops() > 0 ||
+        op->getResult(0).use_empty())
+      return false;
+    for (OpOperand &operand : op->getOpOperands()) {
+      bool follows =
+          op.isDpsInit(&operand) || llvm::is_contained(derived, operand.get());
+      if (follows ? !op.getMatchingIndexingMap(&operand).isIdentity()
+                  : mayBeReduction(operand.get()))
+        return false;
+    }
+    if (users.empty())
+      return true;
+    derived.push_back(op->getResult(0));
+  }
+  return false;
+}
+
 bool Planner::isCheap(const Lazy &value) const {
   if (value.pending)
     return false;
@@ -98,31 +143,54 @@ void Planner::define(Value result, Lazy value) {
     waiting.erase(waiting.begin());
   if (!lazy.expr || lazy.isView() || lazy.expr->kind == Expr::Index)
     return;
-  if ((isShared(result) && !isCheap(lazy) && !isPaddedFirst(result)) ||
+  if ((isShared(result) && !isCheap(lazy) && !isPaddedFirst(result) &&
+       !usesRejoin(result)) ||
       nodesOf(lazy.expr).size() > maxNodes)
     force(lazy);
+}
+
+/// The layout of a leaf, where an axis that alone picks a gather's position has
+/// that position's stride, so that resizing leaves channels innermost. Channels
+/// that fill no whole vectors are better moved outside.
+static Layout withGatheredAxes(const Expr &leaf, size_t rank) {
+  constexpr int64_t wholeVectors = 8;
+  Layout layout = leaf.layout;
+  layout.strides.resize(rank);
+  for (auto [index, stride] : llvm::zip(leaf.operands, leaf.gatherStrides)) {
+    auto axes = llvm::filter_to_vector(llvm::seq(rank), [&](size_t axis) {
+      return llvm::any_of(layoutsOf(index), [&](const Layout *part) {
+        return part->stride(axis) != 0;
+      });
+    });
+    if (axes.size() == 1 && layout.strides[axes[0]] == 0 &&
+        stride.divideExactly(wholeVectors))
+      layout.strides[axes[0]] = stride;
+  }
+  return layout;
 }
 
 Order Planner::naturalOrder(const Lazy &value) const {
   Order order = rowMajor(value.extents.size());
   auto largest = [](const Expr *root, ArrayRef<Size> extents) -> Layout {
-    SmallVector<const Layout *> layouts = layoutsOf(root);
-    auto *found =
-        llvm::max_element(layouts, [&](const Layout *a, const Layout *b) {
-          return footprint(*a, extents) < footprint(*b, extents);
-        });
-    return found == layouts.end() ? Layout() : **found;
+    const Expr *found = nullptr;
+    for (const Expr *node : nodesOf(root))
+      if (!node->layout.isUniform() &&
+          (!found || footprint(found->layout, extents) <
+                         footprint(node->layout, extents)))
+        found = node;
+    return found ? withGatheredAxes(*found, extents.size()) : Layout();
   };
   if (!value.pending) {
     sortByStride(order, largest(value.expr, value.extents));
     return order;
   }
   const Nest &nest = *value.pending;
-  if (nest.left) {
+  if (nest.columnLoop >= 0) {
     auto *column = llvm::find_if(order, [&](unsigned axis) {
       return value.loops[axis] == nest.columnLoop;
     });
-    std::rotate(column, column + 1, order.end());
+    if (column != order.end())
+      std::rotate(column, column + 1, order.end());
     return order;
   }
   Layout input = largest(nest.term, nest.extents), byAxis;
@@ -169,14 +237,19 @@ void Planner::write(Lazy &value, const View &destination) {
     return layout;
   };
   nest.destination = {destination.buffer, byLoop(destination.layout)};
-  if (nest.left && nest.destination.layout.stride(nest.columnLoop) != 1) {
+  if (nest.columnLoop >= 0 && nest.extents[nest.columnLoop] != 1 &&
+      nest.destination.layout.stride(nest.columnLoop) != 1) {
     // A transposing copy gathers, which is cheaper than the product scattering.
     force(value);
     return write(value, destination);
   }
   nest.result = pool.remap(value.expr, byLoop);
-  if (nest.left)
+  if (nest.left && suitsWinograd(unit.options, nest))
+    launchWinograd(unit, nest);
+  else if (nest.left)
     launchProduct(unit, nest);
+  else if (!nest.windows.empty())
+    launchWindows(unit, nest);
   else
     launchLoops(unit, nest);
 }

@@ -34,8 +34,10 @@ void Planner::plan(linalg::LinalgOp op) {
       llvm::all_of(ArrayRef(maps).drop_front(op.getNumDpsInputs()),
                    [](AffineMap map) { return map.isPermutation(); }))
     return planElementwise(op, extents);
-  if (!planReduction(op, extents))
-    planSequential(op, op.getDpsInits(), extents);
+  if (planReduction(op, extents))
+    return;
+  writeWaitingPad(op);
+  planSequential(op, op.getDpsInits(), extents);
 }
 
 void Planner::planElementwise(linalg::LinalgOp op, const Sizes &extents) {
@@ -195,7 +197,7 @@ bool Planner::bindProduct(linalg::LinalgOp op, Value term, Nest &nest,
   auto columns = [&](int side) {
     return longest[side] < 0 ? 1 : nest.extents[longest[side]].estimate();
   };
-  constexpr double fewestColumns = 4, fewestRows = 4;
+  constexpr double fewestRows = 4;
   int right =
       columns(1) < unit.options.target.lanes && columns(0) > columns(1) ? 0 : 1;
   if (isWeight(0) != isWeight(1) && columns(isWeight(1)) >= fewestColumns)
@@ -242,7 +244,10 @@ bool Planner::planReduction(linalg::LinalgOp op, const Sizes &extents) {
   nest.initial = init.expr;
   Value term = combiner->getOperand(combiner->getOperand(0) == accumulator);
   Scalars known;
-  if (!bindProduct(op, term, nest, known))
+  bool hasWindows = bindWindows(op, term, nest, known);
+  if (!hasWindows)
+    writeWaitingPad(op);
+  if (!hasWindows && !bindProduct(op, term, nest, known))
     for (OpOperand *input : op.getDpsInputOperands()) {
       Lazy &value = at(input->get());
       if (value.pending)

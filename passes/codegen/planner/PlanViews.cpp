@@ -14,9 +14,8 @@ namespace mil::codegen {
 /// An innermost axis that is shorter would be written a few lanes at a time.
 constexpr double shortestRun = 8;
 
-/// Adds `factor * expr` to a constant and to a coefficient for each loop.
-static void addTerms(AffineExpr expr, int64_t factor, int64_t &constant,
-                     MutableArrayRef<int64_t> coefficients) {
+void addTerms(AffineExpr expr, int64_t factor, int64_t &constant,
+              MutableArrayRef<int64_t> coefficients) {
   if (auto dim = dyn_cast<AffineDimExpr>(expr)) {
     coefficients[dim.getPosition()] += factor;
   } else if (auto number = dyn_cast<AffineConstantExpr>(expr)) {
@@ -287,17 +286,29 @@ static std::optional<unsigned> channelAxis(Value padded,
   return std::nullopt;
 }
 
+Sizes Planner::paddedExtents(tensor::PadOp op) {
+  Sizes extents = at(op.getSource()).extents;
+  for (auto [extent, before, after] :
+       llvm::zip(extents, op.getMixedLowPad(), op.getMixedHighPad()))
+    extent = builder.add(extent, builder.add(sizeOf(before), sizeOf(after)));
+  return extents;
+}
+
 void Planner::plan(tensor::PadOp op) {
-  Value constant = op.getConstantPaddingValue();
-  if (!constant)
+  if (!op.getConstantPaddingValue())
     return refuse(op, "its padding is not constant");
+  if (waitsForReader(op))
+    return define(op, {paddedExtents(op)});
+  writePadded(op);
+}
+
+void Planner::writePadded(tensor::PadOp op) {
   Scalars known;
-  const Expr *padding = translate(constant, *op.getBody(), known);
+  const Expr *padding =
+      translate(op.getConstantPaddingValue(), *op.getBody(), known);
   Lazy &source = at(op.getSource());
   Sizes low = sizesOf(op.getMixedLowPad()),
-        high = sizesOf(op.getMixedHighPad()), extents;
-  for (auto [extent, before, after] : llvm::zip(source.extents, low, high))
-    extents.push_back(builder.add(extent, builder.add(before, after)));
+        high = sizesOf(op.getMixedHighPad()), extents = paddedExtents(op);
   Order order = naturalOrder(source);
   if (std::optional<unsigned> channels = channelAxis(op, extents)) {
     llvm::erase(order, *channels);

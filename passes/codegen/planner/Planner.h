@@ -38,6 +38,14 @@ using Order = llvm::SmallVector<unsigned, 5>;
 Order rowMajor(size_t rank);
 Layout denseLayout(llvm::ArrayRef<Size> extents,
                    llvm::ArrayRef<unsigned> order);
+/// Adds `factor * expr` to a constant and to a coefficient for each loop.
+void addTerms(mlir::AffineExpr expr, int64_t factor, int64_t &constant,
+              llvm::MutableArrayRef<int64_t> coefficients);
+/// Whether `op` is left for the reduction that reads it to plan.
+bool waitsForReader(mlir::tensor::PadOp op);
+
+/// Plain loops are quicker than a product with fewer columns.
+constexpr double fewestColumns = 4;
 
 class Planner {
 public:
@@ -68,6 +76,9 @@ private:
   Lazy &readable(mlir::Value value);
   /// Records a result, and stores it if sharing it lazily would repeat work.
   void define(mlir::Value result, Lazy value);
+  /// Whether all uses of `value` are element-wise and soon meet in one op, as
+  /// in `x * sigmoid(x)`, so that one kernel computes it once for them all.
+  bool usesRejoin(mlir::Value value) const;
   /// Whether computing `value` again costs no more than reading it back.
   bool isCheap(const Lazy &value) const;
   /// The order in which `value` is cheapest to write.
@@ -122,6 +133,8 @@ private:
   void plan(mlir::tensor::InsertSliceOp op);
   void plan(mlir::tensor::ConcatOp op);
   void plan(mlir::tensor::PadOp op);
+  Sizes paddedExtents(mlir::tensor::PadOp op);
+  void writePadded(mlir::tensor::PadOp op);
 
   // PlanStructured.cpp
   Sizes loopExtents(mlir::linalg::LinalgOp op);
@@ -143,6 +156,21 @@ private:
   /// The three are views, and become views of any copies that panels need.
   void planPanels(Attention attention, Lazy &key, Lazy &value, Lazy *mask);
   void plan(FusedAttentionOp op);
+
+  // PlanWindows.cpp
+  struct Windowed;
+  /// Binds a convolution or a pool, if a kernel gains from knowing its windows.
+  bool bindWindows(mlir::linalg::LinalgOp op, mlir::Value term, Nest &nest,
+                   Scalars &known);
+  std::optional<Windowed> matchWindows(mlir::linalg::LinalgOp op,
+                                       const Nest &nest);
+  /// These two give the input's element, or null if they do not apply.
+  const Expr *bindChannelwise(const Windowed &input, const Expr *weight,
+                              Nest &nest);
+  const Expr *bindConvolution(mlir::linalg::LinalgOp op, const Windowed &input,
+                              const Expr *weight, Nest &nest);
+  const Expr *readThroughPadding(const Windowed &input, const Nest &nest);
+  void writeWaitingPad(mlir::linalg::LinalgOp op);
 
   // PlanControlFlow.cpp
   class Carried;

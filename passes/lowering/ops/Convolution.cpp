@@ -94,7 +94,7 @@ static Axes resolveAxes(Lowerer &b, Operation *op, const Array &x,
 /// `x` with its padding, and with room for windows that overhang that.
 static Array padInput(Lowerer &b, const Array &x, const Axes &axes,
                       bool overhangs, Scalar value) {
-  Scalars before(2, 0), after(2, 0);
+  Scalars before(x.rank() - axes.size(), 0), after = before;
   for (const Axis &axis : axes) {
     before.push_back(axis.before);
     after.push_back(overhangs ? max((axis.output - 1) * axis.stride +
@@ -138,7 +138,7 @@ static Array convolve(Lowerer &b, Operation *op, const Array &x,
 
   // The loops are: batch, group, output channel, outputs, input channel, taps.
   int64_t channel = groups == 1 ? 1 : 2, inner = channel + 1 + std::ssize(axes);
-  Access input{splitGroups(b, padInput(b, x, axes, false, 0), 1, groups),
+  Access input{padInput(b, splitGroups(b, x, 1, groups), axes, false, 0),
                b.loops(channel)};
   Access filter{splitGroups(b, weight, 0, groups), b.loops(channel, 1)};
   input.subscripts.push_back(b.loop(inner));
@@ -255,11 +255,12 @@ static Array pool(Lowerer &b, Op op, const Axes &axes, Combiner combiner,
     shape.push_back(axis.output);
     kernel.push_back(axis.kernel);
   }
-  Array windows = b.view(
-      join({shape, kernel}),
-      {padInput(b, x, axes, *op.getCeilModeValue(), padding), subscripts});
-  return b.reduce(combiner, shape, x.type, {{windows, b.loops(windows.rank())}},
-                  term);
+  Access input{padInput(b, x, axes, *op.getCeilModeValue(), padding),
+               subscripts};
+  // As in upstream's pools, the second input only gives the window's extents.
+  Access window{b.fill(kernel, x.type, 0),
+                b.loops(std::ssize(kernel), x.rank())};
+  return b.reduce(combiner, shape, x.type, {input, window}, term);
 }
 
 static Array lowerAvgPool(Lowerer &b, AvgPoolOp op) {
