@@ -15,7 +15,7 @@
 namespace mil {
 namespace {
 
-constexpr std::align_val_t alignment{64};
+constexpr size_t alignment = 64;
 
 template <typename T>
 T loadAs(const std::byte *data, int64_t index) {
@@ -103,11 +103,18 @@ Tensor::Tensor(DType type, Shape shape)
     storage = {strings, reinterpret_cast<std::byte *>(strings->data())};
     return;
   }
-  auto *data = static_cast<std::byte *>(operator new(byteSize(), alignment));
-  std::memset(data, 0, byteSize());
+  // glibc does not reuse an aligned block for the next of its size, so a loop
+  // over large tensors would grow the heap. Those are aligned here instead.
+  constexpr size_t large = 1 << 16;
+  size_t size = byteSize();
+  size_t room = size < large ? size : size + alignment;
+  std::align_val_t given{size < large ? alignment : alignof(std::max_align_t)};
+  void *block = operator new(room, given), *data = block;
+  std::memset(std::align(alignment, size, data, room), 0, size);
   bytesInUse() += byteSize();
-  storage = {data, [bytes = byteSize()](std::byte *data) {
-               operator delete(data, alignment);
+  storage = {static_cast<std::byte *>(data),
+             [block, given, bytes = byteSize()](std::byte *) {
+               operator delete(block, given);
                bytesInUse() -= bytes;
              }};
 }
