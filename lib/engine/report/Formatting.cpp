@@ -57,32 +57,4 @@ std::string spellJson(json::Value value) {
   return text + '\n';
 }
 
-std::string renderPage(Page page) {
-  constexpr llvm::StringLiteral chartNames[] = {"", "error", "range"};
-  json::Array columns;
-  for (const Page::Column &column : page.columns)
-    columns.push_back(
-        json::Object{{"key", column.key},
-                     {"label", column.label},
-                     {"chart", chartNames[static_cast<int>(column.chart)]}});
-  std::string data = spellJson(json::Object{{"title", page.title},
-                                            {"findings", page.findings},
-                                            {"passed", page.passed},
-                                            {"tolerance", page.tolerance},
-                                            {"columns", std::move(columns)},
-                                            {"rows", std::move(page.rows)},
-                                            {"culprit", page.culprit},
-                                            {"command", page.command},
-                                            {"ranking", page.ranking}});
-  llvm::StringRef layout =
-#include "lib/engine/report/Page.html.inc"
-      ;
-  auto [before, after] = layout.split("@DATA@");
-  std::string html = before.str();
-  // Without `<`, no name from the model can end the element that holds it.
-  for (char c : data)
-    html += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
-  return html + after.str();
-}
-
 } // namespace mil

@@ -50,9 +50,10 @@ th[aria-sort=descending] button::after { content: " \25BC"; }
 <section id="worst" hidden><h2>The ops that add the most error</h2>
 <div class="plot"><table><thead><tr></tr></thead><tbody></tbody></table></div></section>
 <noscript>This report needs JavaScript.</noscript>
-<section id="error"><h2>Relative error along the model</h2></section>
+<section id="curve" hidden><h2>Error against size</h2></section>
+<section id="error"><h2></h2></section>
 <section id="range"><h2>Largest magnitude along the model</h2></section>
-<h2>Values</h2>
+<h2 id="listed"></h2>
 <input type="search" placeholder="Filter by name, op or weight" aria-label="Filter"><span id="count"></span>
 <div class="plot" id="all"><table><thead><tr></tr></thead><tbody></tbody></table></div>
 <script id="data" type="application/json">@DATA@</script>
@@ -61,6 +62,7 @@ th[aria-sort=descending] button::after { content: " \25BC"; }
 const $ = selector => document.querySelector(selector);
 const page = JSON.parse($("#data").textContent);
 const FP16_MAX = 65504, MOST_ROWS = 500, WORST_ROWS = 8;
+const LEFT = 58, RIGHT = 1066, TOP = 22, BOTTOM = 222;
 const rows = page.rows.map((row, index) => {
   for (const key in row) if (row[key] === null) row[key] = Infinity;
   return {...row, order: index + 1};
@@ -74,15 +76,33 @@ function add(parent, tag, attributes = {}, text = "") {
 }
 
 function spell(value, column) {
-  if (typeof value !== "number" || !column.chart || value === 0) return String(value ?? "");
+  if (typeof value !== "number" || !column.chart || column.chart === "number" || value === 0) return String(value ?? "");
   if (value === Infinity) return "not finite";
   const plain = column.chart === "range" && value >= 1e-3 && value < 1e6;
   return plain ? String(Number(value.toPrecision(5))) : value.toExponential(1);
 }
 
+// An empty chart, whose vertical axis runs between two powers of ten.
+function drawAxis(section, low, high) {
+  const svg = add(section, "div", {class: "plot"}).appendChild(
+      document.createElementNS("http://www.w3.org/2000/svg", "svg"));
+  svg.setAttribute("viewBox", "0 0 1080 248");
+  svg.setAttribute("role", "img");
+  svg.setAttribute("aria-label", section.firstChild.textContent);
+  const stroke = (d, color, more) => add(svg, "path", {d, fill: "none", stroke: `var(--${color})`, ...more});
+  const y = v => BOTTOM - (BOTTOM - TOP) * Math.max(0, (Math.log10(v) - low) / (high - low));
+  for (let power = low; power <= high; power += Math.ceil((high - low) / 8)) {
+    stroke(`M${LEFT} ${y(10 ** power)}H${RIGHT}`, "rule");
+    add(svg, "text", {x: LEFT - 6, y: y(10 ** power) + 4, "text-anchor": "end"},
+        (power === low ? "\u22641e" : "1e") + power);
+  }
+  return {svg, stroke, y};
+}
+
 // Values along the model's depth, on a logarithmic axis that takes in each of `limits`.
 function drawChart(kind, limits, lowest) {
   const section = $("#" + kind), series = page.columns.filter(column => column.chart === kind);
+  if ((section.hidden = !series.length)) return;
   const legend = add(section, "div", {class: "legend"});
   series.forEach((s, i) => add(legend, "span", {style: `color: var(--s${i})`}, "\u25CF " + s.label));
   const infinite = row => series.some(s => row[s.key] === Infinity);
@@ -96,23 +116,10 @@ function drawChart(kind, limits, lowest) {
   }
   low = Math.max(Math.floor(Math.min(low, -3)), lowest);
   high = Math.ceil(Math.max(high, low) + 0.3);
-  const left = 58, right = 1066, top = 22, bottom = 222;
-  const x = i => left + (right - left) * (i + 0.5) / rows.length;
-  const y = v => bottom - (bottom - top) * Math.max(0, (Math.log10(v) - low) / (high - low));
-
-  const svg = add(section, "div", {class: "plot"}).appendChild(
-      document.createElementNS("http://www.w3.org/2000/svg", "svg"));
-  svg.setAttribute("viewBox", "0 0 1080 248");
-  svg.setAttribute("role", "img");
-  svg.setAttribute("aria-label", section.firstChild.textContent);
-  const stroke = (d, color, more) => add(svg, "path", {d, fill: "none", stroke: `var(--${color})`, ...more});
-  for (let power = low; power <= high; power += Math.ceil((high - low) / 8)) {
-    stroke(`M${left} ${y(10 ** power)}H${right}`, "rule");
-    add(svg, "text", {x: left - 6, y: y(10 ** power) + 4, "text-anchor": "end"},
-        (power === low ? "\u22641e" : "1e") + power);
-  }
+  const {svg, stroke, y} = drawAxis(section, low, high);
+  const x = i => LEFT + (RIGHT - LEFT) * (i + 0.5) / rows.length;
   for (let i = 0; i < rows.length; i += Math.ceil(rows.length / 8))
-    add(svg, "text", {x: x(i), y: bottom + 19, "text-anchor": "middle"},
+    add(svg, "text", {x: x(i), y: BOTTOM + 19, "text-anchor": "middle"},
         rows[i].line ? "line " + rows[i].line : "#" + rows[i].order);
   const width = Math.max(2.5, Math.min(8, 900 / rows.length));
   series.forEach((s, index) => {
@@ -122,11 +129,11 @@ function drawChart(kind, limits, lowest) {
   });
   stroke(rows.map((row, i) => infinite(row) ? `M${x(i)} 6v7` : "").join(""), "bad", {"stroke-width": width});
   for (const [value, label] of limits.filter(limit => limit[0] > 0)) {
-    stroke(`M${left} ${y(value)}H${right}`, "faint", {"stroke-dasharray": "6 4"});
-    add(svg, "text", {x: right, y: y(value) - 4, "text-anchor": "end"}, label);
+    stroke(`M${LEFT} ${y(value)}H${RIGHT}`, "faint", {"stroke-dasharray": "6 4"});
+    add(svg, "text", {x: RIGHT, y: y(value) - 4, "text-anchor": "end"}, label);
   }
   const culprit = rows.findIndex(row => row.name === page.culprit);
-  if (culprit >= 0) stroke(`M${x(culprit)} 6V${bottom}`, "bad");
+  if (culprit >= 0) stroke(`M${x(culprit)} 6V${BOTTOM}`, "bad");
 
   const cursor = stroke("", "faint");
   const readout = add(section, "p", {class: "readout"});
@@ -138,14 +145,36 @@ function drawChart(kind, limits, lowest) {
   if (culprit >= 0) point(culprit);
   svg.onpointermove = event => {
     const box = svg.getBoundingClientRect();
-    const share = ((event.clientX - box.left) * 1080 / box.width - left) / (right - left);
+    const share = ((event.clientX - box.left) * 1080 / box.width - LEFT) / (RIGHT - LEFT);
     const i = Math.max(0, Math.min(rows.length - 1, Math.floor(share * rows.length)));
-    cursor.setAttribute("d", `M${x(i)} ${top}V${bottom}`);
+    cursor.setAttribute("d", `M${x(i)} ${TOP}V${BOTTOM}`);
     point(i);
   };
 }
 
-const columns = [{key: "name", label: "value"}, {key: "op", label: "op"},
+// The estimates for each size, and what was measured of the size that was chosen.
+function drawCurve() {
+  const section = $("#curve"), points = page.curve.filter(point => point[1] > 0);
+  if (points.length < 2) return;
+  section.hidden = false;
+  const legend = add(section, "div", {class: "legend"}), all = points.concat(page.point ? [page.point] : []);
+  add(legend, "span", {style: "color: var(--s0)"}, "\u2014 " + page.curveName);
+  const powers = all.filter(point => point[1] > 0).map(point => Math.log10(point[1]));
+  const high = Math.floor(Math.max(...powers)) + 1;
+  const {svg, stroke, y} = drawAxis(section, Math.max(Math.floor(Math.min(...powers)), high - 7), high);
+  const largest = 1.04 * Math.max(...all.map(point => point[0])), x = bytes => LEFT + (RIGHT - LEFT) * bytes / largest;
+  const [unit, name] = largest > 3e9 ? [1e9, "GB"] : largest > 3e6 ? [1e6, "MB"] : [1e3, "kB"];
+  const decade = 10 ** Math.floor(Math.log10(largest / 10));
+  const step = decade * [1, 2, 5, 10].find(factor => largest / (decade * factor) <= 10);
+  for (let bytes = step; bytes < largest * 0.98; bytes += step)
+    add(svg, "text", {x: x(bytes), y: BOTTOM + 19, "text-anchor": "middle"}, `${bytes / unit} ${name}`);
+  stroke("M" + points.map(point => `${x(point[0])} ${y(point[1])}`).join("L"), "s0", {"stroke-width": 2});
+  if (!page.point) return;
+  add(legend, "span", {style: "color: var(--s1)"}, "\u25CF this model, measured on the held-back samples");
+  stroke(`M${x(page.point[0])} ${y(page.point[1])}h0`, "s1", {"stroke-width": 10, "stroke-linecap": "round"});
+}
+
+const columns = [{key: "name", label: page.rowName}, {key: "op", label: "op"},
                  {key: "weight", label: "nearest weight"}, {key: "line", label: "line"}]
     .filter(column => column.key === "name" || rows.some(row => row[column.key]))
     .concat(page.columns);
@@ -183,6 +212,8 @@ function drawTable() {
 }
 
 document.title = $("h1").textContent = page.title;
+$("#error h2").textContent = page.errorTitle;
+$("#listed").textContent = page.rowName[0].toUpperCase() + page.rowName.slice(1) + "s";
 $("#findings").className = page.passed ? "" : "failed";
 for (const finding of page.findings) add($("#findings"), "p", {}, finding);
 for (const column of columns) {
@@ -200,6 +231,7 @@ drawTable();
 $("#command").textContent = page.command;
 $("#command").hidden = !page.command;
 if (page.ranking) drawWorst();
+drawCurve();
 if (rows.length) {
   drawChart("error", [[page.tolerance, "tolerance"]], -9);
   drawChart("range", [[FP16_MAX, "fp16's largest, 65504"], [2 ** -14, "smallest normal"],
