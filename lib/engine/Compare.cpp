@@ -2,22 +2,28 @@
 
 #include "lib/engine/Compare.h"
 
+#include "dialect/Program.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
-#include "lib/tensor/Distance.h"
+#include "lib/tensor/Agreement.h"
+#include "passes/numerics/Logits.h"
 
 #include <cmath>
 
 namespace mil {
 namespace {
 
-void measure(const Tensor &value, const Tensor &baseline, Difference &result) {
-  Distance distance = measureDistance(value, baseline);
-  result.relativeError =
-      relativeError(distance.squaredError, distance.squaredNorm, value.size());
-  result.maxAbsoluteError = distance.maxError;
-  result.baselineMagnitude = distance.baselineMagnitude;
-  result.magnitude = distance.magnitude;
+void summarize(const Agreement &agreement, Difference &result) {
+  result.relativeError = agreement.relativeError();
+  result.maxAbsoluteError = agreement.distance().maxError;
+  result.baselineMagnitude = agreement.distance().baselineMagnitude;
+  result.magnitude = agreement.distance().magnitude;
+  result.psnr = agreement.psnr();
+  result.cosine = agreement.cosine();
+  if (agreement.hasDistributions()) {
+    result.divergence = agreement.divergence();
+    result.top1 = agreement.top1();
+  }
 }
 
 /// Labels, indices and flags are right or wrong; bytes may be quantized values.
@@ -44,42 +50,105 @@ int64_t countUnequal(const Tensor &value, const Tensor &baseline) {
   return count;
 }
 
-Difference compareOutput(const std::string &name, const TensorMap &outputs,
-                         Tensor baseline) {
-  Difference result{.place = {name}};
-  // The framework that a classifier came from gives its classes a batch axis.
-  if (outputs.contains(name + ".keys") && baseline.rank() > 1 &&
-      baseline.shape().back() == baseline.size())
-    baseline = baseline.reshaped({baseline.size()});
-  auto found = outputs.find(name);
-  result.problem =
-      found == outputs.end()
-          ? fmt::format("is not among the outputs: {}",
-                        fmt::join(llvm::make_first_range(outputs), ", "))
-          : findProblem(found->second, baseline);
-  if (!result.problem.empty()) {
-    result.relativeError = result.maxAbsoluteError = INFINITY;
-    return result;
+/// One output, over all samples.
+class OutputTally {
+public:
+  OutputTally(const std::string &name, bool areLogits)
+      : result{.place = {name}}, areLogits(areLogits) {}
+
+  void add(size_t sample, const TensorMap &outputs, Tensor baseline) {
+    if (!result.problem.empty())
+      return;
+    const std::string &name = result.place.name;
+    // The framework that a classifier came from gives its classes a batch axis.
+    if (outputs.contains(name + ".keys") && baseline.rank() > 1 &&
+        baseline.shape().back() == baseline.size())
+      baseline = baseline.reshaped({baseline.size()});
+    auto found = outputs.find(name);
+    result.problem =
+        found == outputs.end()
+            ? fmt::format("is not among the outputs: {}",
+                          fmt::join(llvm::make_first_range(outputs), ", "))
+            : findProblem(found->second, baseline);
+    if (!result.problem.empty())
+      return noteError(sample, INFINITY);
+    const Tensor &value = found->second;
+    if (value.dtype() != DType::String) {
+      Agreement own;
+      own.add(value, baseline, areLogits);
+      noteError(sample, own.relativeError());
+      all.merge(own);
+    }
+    if (isDiscrete(value.dtype())) {
+      unequal += countUnequal(value, baseline);
+      elements += value.size();
+    }
   }
-  const Tensor &value = found->second;
-  if (value.dtype() != DType::String)
-    measure(value, baseline, result);
-  if (isDiscrete(value.dtype()))
-    if (int64_t unequal = countUnequal(value, baseline))
-      result.problem =
+
+  Difference finish() const {
+    Difference difference = result;
+    if (!result.problem.empty()) {
+      difference.relativeError = difference.maxAbsoluteError = INFINITY;
+      return difference;
+    }
+    summarize(all, difference);
+    if (unequal)
+      difference.problem =
           fmt::format("differs in {} of {} elements, which must be equal",
-                      unequal, value.size());
-  return result;
+                      unequal, elements);
+    return difference;
+  }
+
+private:
+  void noteError(size_t sample, double error) {
+    if (error > result.worstError)
+      std::tie(result.worstSample, result.worstError) = {sample, error};
+  }
+
+  Difference result;
+  bool areLogits;
+  Agreement all;
+  int64_t unequal = 0, elements = 0;
+};
+
+absl::StatusOr<llvm::StringSet<>> findLogits(const Engine::Models &models,
+                                             llvm::StringRef name) {
+  llvm::StringSet<> logits;
+  for (const std::shared_ptr<LoadedModel> &loaded : models)
+    MIL_RETURN_IF_ERROR(loaded->use([&](Model &model) {
+      for (mlir::ModuleOp program : model.programs()) {
+        auto function = name.empty()
+                            ? defaultFunction(program)
+                            : program.lookupSymbol<mlir::func::FuncOp>(name);
+        if (function && !function.isExternal())
+          for (unsigned output : llvm::seq(function.getNumResults()))
+            if (givesLogits(function, output))
+              logits.insert(outputName(function, output));
+      }
+      return mlir::success();
+    }));
+  return logits;
 }
 
-absl::StatusOr<TensorMap> runModels(const Engine::Models &models,
-                                    const EngineOptions &options,
-                                    const TensorMap &arrays) {
-  auto engine = Engine::create(models, options);
-  MIL_RETURN_IF_ERROR(engine.status());
-  absl::StatusOr<Sample> sample = makeSample(**engine, arrays);
+TensorMap arraysOf(const Sample &sample) {
+  TensorMap arrays = sample.inputs;
+  arrays.insert(sample.states.begin(), sample.states.end());
+  return arrays;
+}
+
+/// Makes the engine if there is none yet.
+absl::StatusOr<TensorMap> runOn(std::unique_ptr<Engine> &engine,
+                                const Engine::Models &models,
+                                const EngineOptions &options,
+                                const TensorMap &arrays) {
+  if (!engine) {
+    auto created = Engine::create(models, options);
+    MIL_RETURN_IF_ERROR(created.status());
+    engine = *std::move(created);
+  }
+  absl::StatusOr<Sample> sample = makeSample(*engine, arrays);
   MIL_RETURN_IF_ERROR(sample.status());
-  return runSample(**engine, *sample);
+  return runSample(*engine, *sample);
 }
 
 /// The values of `baseline` that `other` has too, in runs that fit the budget.
@@ -114,6 +183,103 @@ std::vector<std::vector<Place>> makeBatches(llvm::ArrayRef<InnerValue> baseline,
   return batches;
 }
 
+/// Two models, and what they are asked.
+struct Comparer {
+  const Engine::Models &baseline, &other;
+  EngineOptions options;
+  const CompareRequest &request;
+  const Progress &progress;
+
+  /// Runs both, and frees each engine at once unless it is `kept`.
+  absl::StatusOr<std::array<TensorMap, 2>>
+  run(std::array<std::unique_ptr<Engine>, 2> &engines, const TensorMap &arrays,
+      bool kept) const {
+    std::array<TensorMap, 2> results;
+    for (size_t side : {0, 1}) {
+      absl::StatusOr<TensorMap> outputs =
+          runOn(engines[side], side ? other : baseline, options, arrays);
+      MIL_RETURN_IF_ERROR(outputs.status());
+      results[side] = *std::move(outputs);
+      if (!kept)
+        engines[side].reset();
+    }
+    return results;
+  }
+
+  absl::Status addOutputs(Comparison &comparison) const {
+    absl::StatusOr<llvm::StringSet<>> logits =
+        findLogits(baseline, options.function);
+    MIL_RETURN_IF_ERROR(logits.status());
+    NamePatterns named(request.logits);
+    std::array<std::unique_ptr<Engine>, 2> engines;
+    std::map<std::string, OutputTally> tallies;
+    for (size_t index : llvm::seq(request.samples)) {
+      if (progress)
+        progress(static_cast<int64_t>(index),
+                 static_cast<int64_t>(request.samples) + request.innerValues);
+      absl::StatusOr<Sample> sample = request.readSample(index);
+      MIL_RETURN_IF_ERROR(sample.status());
+      auto results =
+          run(engines, arraysOf(*sample), index + 1 < request.samples);
+      MIL_RETURN_IF_ERROR(results.status());
+      const auto &[wanted, got] = *results;
+      for (const std::string &pattern : request.logits)
+        if (llvm::none_of(wanted, [&](const auto &output) {
+              return NamePatterns(pattern).matches(output.first);
+            }))
+          return invalid(
+              "logits has '{}', which matches none of the outputs: {}", pattern,
+              fmt::join(llvm::make_first_range(wanted), ", "));
+      for (const auto &[name, base] : wanted)
+        tallies
+            .try_emplace(name, name,
+                         logits->contains(name) || named.matches(name))
+            .first->second.add(index, got, base);
+    }
+    for (const auto &[name, tally] : tallies)
+      comparison.outputs.push_back(tally.finish());
+    return absl::OkStatus();
+  }
+
+  /// Fetching a value keeps the JIT from fusing it away, so these runs are not
+  /// those that gave the outputs.
+  absl::Status addInnerValues(Comparison &comparison) {
+    auto worst = std::ranges::max_element(comparison.outputs, {},
+                                          &Difference::worstError);
+    absl::StatusOr<Sample> sample = request.readSample(
+        worst == comparison.outputs.end() ? 0 : worst->worstSample);
+    MIL_RETURN_IF_ERROR(sample.status());
+    TensorMap arrays = arraysOf(*sample);
+    auto baselineValues = listInnerValues(baseline, options.function);
+    MIL_RETURN_IF_ERROR(baselineValues.status());
+    auto otherValues = listInnerValues(other, options.function);
+    MIL_RETURN_IF_ERROR(otherValues.status());
+    auto batches = makeBatches(*baselineValues, *otherValues, arrays);
+    for (auto [index, batch] : llvm::enumerate(batches)) {
+      if (progress)
+        progress(static_cast<int64_t>(request.samples + index),
+                 static_cast<int64_t>(request.samples + batches.size()));
+      options.dump.clear();
+      for (const Place &place : batch)
+        options.dump.push_back(place.name);
+      std::array<std::unique_ptr<Engine>, 2> engines;
+      auto results = run(engines, arrays, /*kept=*/false);
+      MIL_RETURN_IF_ERROR(results.status());
+      const auto &[wanted, got] = *results;
+      for (const Place &place : batch) {
+        const Tensor &value = got.at(place.name), &base = wanted.at(place.name);
+        // A rewrite may keep a name for the same value in another layout.
+        if (value.dtype() == DType::String || !findProblem(value, base).empty())
+          continue;
+        Agreement agreement;
+        agreement.add(value, base);
+        summarize(agreement, comparison.values.emplace_back(Difference{place}));
+      }
+    }
+    return absl::OkStatus();
+  }
+};
+
 } // namespace
 
 bool Comparison::passed() const {
@@ -132,8 +298,28 @@ const Difference *Comparison::firstDifference() const {
 Comparison compareOutputs(const TensorMap &outputs, const TensorMap &expected,
                           double tolerance) {
   Comparison comparison{tolerance};
-  for (const auto &[name, baseline] : expected)
-    comparison.outputs.push_back(compareOutput(name, outputs, baseline));
+  for (const auto &[name, baseline] : expected) {
+    OutputTally tally(name, namesLogits(name));
+    tally.add(0, outputs, baseline);
+    comparison.outputs.push_back(tally.finish());
+  }
+  return comparison;
+}
+
+absl::StatusOr<Comparison> compareModels(const Engine::Models &baseline,
+                                         const Engine::Models &other,
+                                         const EngineOptions &options,
+                                         const CompareRequest &request,
+                                         const Progress &progress) {
+  if (request.samples == 0)
+    return invalid("there are no samples; expected at least one");
+  Comparer comparer{baseline, other, options, request, progress};
+  comparer.options.dump.clear();
+  Comparison comparison{.tolerance = request.tolerance,
+                        .samples = request.samples};
+  MIL_RETURN_IF_ERROR(comparer.addOutputs(comparison));
+  if (request.innerValues)
+    MIL_RETURN_IF_ERROR(comparer.addInnerValues(comparison));
   return comparison;
 }
 
@@ -142,39 +328,11 @@ absl::StatusOr<Comparison> compareModels(const Engine::Models &baseline,
                                          const EngineOptions &options,
                                          const Sample &sample, double tolerance,
                                          const Progress &progress) {
-  TensorMap arrays = sample.inputs;
-  arrays.insert(sample.states.begin(), sample.states.end());
-  auto baselineValues = listInnerValues(baseline, options.function);
-  MIL_RETURN_IF_ERROR(baselineValues.status());
-  auto otherValues = listInnerValues(other, options.function);
-  MIL_RETURN_IF_ERROR(otherValues.status());
-
-  // Fetching a value keeps the JIT from fusing it away, so the outputs come
-  // from a run that fetches none.
-  auto batches = makeBatches(*baselineValues, *otherValues, arrays);
-  batches.emplace(batches.begin());
-  Comparison comparison;
-  EngineOptions fetching = options;
-  for (auto [index, batch] : llvm::enumerate(batches)) {
-    if (progress)
-      progress(static_cast<int64_t>(index), std::ssize(batches));
-    fetching.dump.clear();
-    for (const Place &place : batch)
-      fetching.dump.push_back(place.name);
-    absl::StatusOr<TensorMap> wanted = runModels(baseline, fetching, arrays);
-    MIL_RETURN_IF_ERROR(wanted.status());
-    absl::StatusOr<TensorMap> got = runModels(other, fetching, arrays);
-    MIL_RETURN_IF_ERROR(got.status());
-    if (index == 0)
-      comparison = compareOutputs(*got, *wanted, tolerance);
-    for (const Place &place : batch) {
-      const Tensor &value = got->at(place.name), &base = wanted->at(place.name);
-      // A rewrite may keep a name for the same value in another layout.
-      if (value.dtype() != DType::String && findProblem(value, base).empty())
-        measure(value, base, comparison.values.emplace_back(Difference{place}));
-    }
-  }
-  return comparison;
+  return compareModels(baseline, other, options,
+                       CompareRequest{1, [&](size_t) { return sample; },
+                                      tolerance,
+                                      /*innerValues=*/true},
+                       progress);
 }
 
 } // namespace mil

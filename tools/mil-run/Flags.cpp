@@ -105,10 +105,19 @@ cl::opt<unsigned>
     calls("calls", cl::value_desc("N"), cl::init(1),
           cl::desc("With --drift: carry the state over N calls of each sample"),
           cl::cat(checking));
+cl::list<std::string> compare(
+    "compare", cl::value_desc("model"),
+    cl::desc(
+        "Show how another model's values differ; --inputs may be repeated"),
+    cl::cat(checking));
+cl::opt<bool> innerValues(
+    "inner-values",
+    cl::desc("With --compare: those too (default: for one sample, or --html)"),
+    cl::cat(checking));
 cl::list<std::string>
-    compare("compare", cl::value_desc("model"),
-            cl::desc("Show how another model's values differ"),
-            cl::cat(checking));
+    logits("logits", cl::value_desc("pattern"), cl::CommaSeparated,
+           cl::desc("With --compare: give KL and top-1 of these outputs too"),
+           cl::cat(checking));
 cl::opt<std::string> expect("expect", cl::value_desc("ref.npz"),
                             cl::desc("Check the outputs against these arrays"),
                             cl::cat(checking));
@@ -154,6 +163,8 @@ absl::Status checkValues(const Flags &flags) {
     return invalid("--tolerance needs --drift, --compare or --expect");
   if (!html.empty() && !drift && compare.empty())
     return invalid("--html needs --drift or --compare");
+  if ((innerValues.getNumOccurrences() || !logits.empty()) && compare.empty())
+    return invalid("--inner-values and --logits need --compare");
   if (calls.getNumOccurrences() && !drift)
     return invalid("--calls needs --drift");
   if (calls == 0)
@@ -185,11 +196,14 @@ absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
               .drift = drift,
               .calls = calls,
               .compare = splitFiles(compare),
+              .logits = logits,
               .expect = expect,
               .tolerance = tolerance,
               .toleranceGiven = tolerance.getNumOccurrences() > 0};
   if (emit.getNumOccurrences())
     flags.emit = emit;
+  if (innerValues.getNumOccurrences())
+    flags.innerValues = innerValues;
   if (randomWeights)
     flags.engine.randomWeights = flags.seed;
   for (llvm::StringRef input : inputs) {

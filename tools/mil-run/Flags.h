@@ -30,6 +30,8 @@ struct Flags {
   bool drift = false;
   unsigned calls = 1;
   std::vector<std::filesystem::path> compare;
+  std::optional<bool> innerValues;
+  std::vector<std::string> logits;
   std::string expect;
   double tolerance = 0;
   bool toleranceGiven = false;

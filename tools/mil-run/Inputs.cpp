@@ -57,8 +57,10 @@ absl::StatusOr<InputFiles> openInputFiles(const Flags &flags) {
     MIL_RETURN_IF_ERROR(files.samples.add(path));
   for (const auto &[name, path] : flags.inputs)
     MIL_RETURN_IF_ERROR(files.samples.share(name, path));
-  if (files.samples.size() > 1 && (flags.needsOutputs() || !flags.drift))
-    return invalid("--inputs names {} files; only --drift takes more than one",
+  if (files.samples.size() > 1 &&
+      (flags.needsOutputs() || (!flags.drift && flags.compare.empty())))
+    return invalid("--inputs names {} files; only --drift and --compare take "
+                   "more than one",
                    files.samples.size());
   absl::StatusOr<RawSample> first = files.samples.read(0);
   MIL_RETURN_IF_ERROR(first.status());

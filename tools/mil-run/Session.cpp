@@ -171,22 +171,24 @@ private:
              "and fails with --precision=fp16. --drift finds the op.\n";
   }
 
+  absl::StatusOr<Sample> readSample(size_t index) const {
+    if (index == 0)
+      return sample;
+    absl::StatusOr<RawSample> raw = files.samples.read(index);
+    MIL_RETURN_IF_ERROR(raw.status());
+    absl::StatusOr<Sample> fitted = fitSample(*raw, *engine, flags);
+    return fitted.ok()
+               ? fitted
+               : invalid("{}: {}", raw->name, messageOf(fitted.status()));
+  }
+
   absl::Status drift() {
     if (flags.calls > 1 && engine->states().empty())
       reportWarning("the model has no state, so --calls changes nothing");
     DriftRequest request{.samples = std::max<size_t>(files.samples.size(), 1),
                          .tolerance = flags.tolerance,
                          .calls = engine->states().empty() ? 1 : flags.calls};
-    request.readSample = [&](size_t index) -> absl::StatusOr<Sample> {
-      if (index == 0)
-        return sample;
-      absl::StatusOr<RawSample> raw = files.samples.read(index);
-      MIL_RETURN_IF_ERROR(raw.status());
-      absl::StatusOr<Sample> fitted = fitSample(*raw, *engine, flags);
-      return fitted.ok()
-                 ? fitted
-                 : invalid("{}: {}", raw->name, messageOf(fitted.status()));
-    };
+    request.readSample = std::bind_front(&Session::readSample, this);
     absl::StatusOr<DriftReport> findings = [&] {
       ProgressLine line("Running fp16 and fp32");
       return reportDrift(models, flags.engine, request, line.callback());
@@ -200,11 +202,17 @@ private:
   }
 
   absl::Status compare() {
-    engine.reset();
+    size_t samples = std::max<size_t>(files.samples.size(), 1);
+    if (samples == 1)
+      engine.reset();
+    CompareRequest request{
+        samples, std::bind_front(&Session::readSample, this), flags.tolerance,
+        flags.innerValues.value_or(samples == 1 || !flags.html.empty()),
+        flags.logits};
     absl::StatusOr<Comparison> comparison = [&] {
       ProgressLine line("Comparing");
-      return compareModels(models, others, flags.engine, sample,
-                           flags.tolerance, line.callback());
+      return compareModels(models, others, flags.engine, request,
+                           line.callback());
     }();
     MIL_RETURN_IF_ERROR(comparison.status());
     // Two models are expected to differ, unless the user says by how much.
@@ -242,7 +250,7 @@ private:
   Engine::Models others;
   std::unique_ptr<Engine> engine;
   InputFiles files;
-  /// The first, which is the only one unless there is `--drift`.
+  /// The first, which is the only one unless there is `--drift` or `--compare`.
   Sample sample;
   double compileMilliseconds = 0;
   llvm::json::Object report;
