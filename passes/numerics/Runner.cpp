@@ -5,11 +5,22 @@
 #include "dialect/Program.h"
 #include "lib/reference/Evaluator.h"
 #include "lib/reference/Interpreter.h"
+#include "passes/numerics/Compile.h"
 #include "passes/numerics/Host.h"
 
 using namespace mlir;
 
 namespace mil {
+
+FailureOr<std::unique_ptr<Executable>> compileOnHost(func::FuncOp function,
+                                                     Precision precision) {
+  if (const Compiler &compiler = Host::of(function.getContext()).compiler) {
+    ScopedDiagnosticHandler silence(function.getContext(), [](Diagnostic &) {});
+    if (auto compiled = compiler(function, precision); succeeded(compiled))
+      return compiled;
+  }
+  return compileReference(function, precision);
+}
 
 FailureOr<Runner> makeRunner(func::FuncOp function, Precision precision,
                              const Compiler &compiler) {
@@ -33,13 +44,7 @@ FailureOr<Runner> makeRunner(func::FuncOp function, Precision precision,
 }
 
 FailureOr<Runner> makeRunner(func::FuncOp function, Precision precision) {
-  if (const Compiler &compiler = Host::of(function.getContext()).compiler) {
-    ScopedDiagnosticHandler silence(function.getContext(), [](Diagnostic &) {});
-    if (FailureOr<Runner> runner = makeRunner(function, precision, compiler);
-        succeeded(runner))
-      return runner;
-  }
-  return makeRunner(function, precision, nullptr);
+  return makeRunner(function, precision, compileOnHost);
 }
 
 Runner makeUnroundedRunner(func::FuncOp function) {

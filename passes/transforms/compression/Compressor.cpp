@@ -2,18 +2,11 @@
 
 #include "passes/transforms/compression/Compressor.h"
 
-#include "dialect/Constants.h"
-#include "dialect/Names.h"
 #include "dialect/Notices.h"
-#include "dialect/Program.h"
 #include "dialect/Types.h"
-#include "lib/compression/Compression.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "passes/analysis/Weights.h"
 #include "passes/numerics/Host.h"
-#include "passes/transforms/Rewriting.h"
-#include "passes/transforms/transposes/Heads.h"
-#include "llvm/ADT/MapVector.h"
+#include "passes/transforms/compression/Calibration.h"
 #include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
@@ -40,11 +33,15 @@ static std::pair<int64_t, int64_t> channelAxes(Value weight) {
   return {rows, columns};
 }
 
-ChannelLayout::ChannelLayout(Value weight) {
-  auto [output, input] = channelAxes(weight);
-  axes = {output, input};
+ChannelLayout::ChannelLayout(Value weight)
+    : ChannelLayout(weight, channelAxes(weight).first,
+                    channelAxes(weight).second) {}
+
+ChannelLayout::ChannelLayout(Value weight, int64_t outputAxis,
+                             int64_t inputAxis)
+    : axes{outputAxis, inputAxis} {
   for (int64_t axis : llvm::seq(rankOf(weight)))
-    if (axis != output && axis != input)
+    if (axis != outputAxis && axis != inputAxis)
       axes.push_back(axis);
   for (int64_t axis : axes)
     shape.push_back(shapeOf(weight)[axis]);
@@ -69,129 +66,68 @@ Tensor ChannelLayout::restore(const Tensor &numbers, int64_t groups,
   return permuted(numbers.reshaped(counts), invertPermutationVector(axes));
 }
 
-namespace {
-
-bool isCompressible(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return value.getDefiningOp<ConstOp>() && type && type.getRank() >= 2 &&
-         type.hasStaticShape() && type.getNumElements() > 0 &&
-         (type.getElementType().isF16() || type.getElementType().isF32());
-}
-
-int64_t byteSizeOf(const Encoding &encoding) {
-  int64_t bytes = 0;
-  for (const auto &[name, tensor] : encoding.arguments)
-    bytes += tensor.byteSize();
-  return bytes;
-}
-
-FailureOr<Encoding> encode(Value weight, const CompressionMethod &method) {
-  auto op = weight.getDefiningOp<ConstOp>();
-  FailureOr<Tensor> dense = readTensor(op);
-  if (failed(dense))
-    return failure();
-  Encoding encoding =
-      isFinite(*dense)
-          ? method.encode(*dense, ChannelLayout(weight), opsetOf(op))
-          : Encoding{.objection = "it is not finite"};
-  releaseStorage(weight);
-  if (encoding.op && !std::isfinite(encoding.error))
-    return Encoding{.objection = "it would overflow"};
-  if (byteSizeOf(encoding) >= dense->byteSize())
-    return Encoding{.objection = "it would not shrink"};
-  return encoding;
-}
-
-/// Replaces constants that all hold one weight.
-LogicalResult replaceAll(ArrayRef<Value> weights, const Encoding &encoding) {
-  SmallVector<TypedAttr> stored;
-  for (const auto &[name, tensor] : encoding.arguments) {
-    FailureOr<TypedAttr> value = storeTensor(weights.front().getLoc(), tensor);
-    if (failed(value))
+static FailureOr<std::vector<ChosenWeight>>
+chooseWithin(ModuleOp program, const Selection &selection, StringRef what,
+             Opset needed) {
+  std::vector<ChosenWeight> weights = chooseWeights(program, selection);
+  for (const ChosenWeight &weight : weights)
+    if (failed(checkOpset(weight, what, needed)))
       return failure();
-    stored.push_back(*value);
-  }
-  for (Value weight : weights) {
-    IRRewriter rewriter(weight.getDefiningOp());
-    SmallVector<Argument> arguments;
-    for (auto [argument, value] : llvm::zip(encoding.arguments, stored))
-      arguments.emplace_back(
-          argument.first,
-          ConstOp::create(rewriter, literalLoc(weight.getLoc()), value)
-              .getResult());
-    replace(rewriter, weight.getDefiningOp(),
-            Builder(rewriter, weight.getLoc())
-                .create(*encoding.op, arguments)
-                ->getResults());
-  }
-  return success();
+  return weights;
 }
-
-} // namespace
 
 LogicalResult compressWeights(ModuleOp program, const Selection &selection,
                               const CompressionMethod &method) {
-  // Scales and palettes are chosen by the rows of a matrix.
-  DenseSet<Value> selected(llvm::from_range,
-                           selectWeights(program, selection, isCompressible));
-  unfoldHeadProducts(program,
-                     [&](Value weight) { return selected.contains(weight); });
-
-  // Functions that share a weight go on sharing it, if they have the same
-  // forms.
-  llvm::MapVector<std::pair<Attribute, unsigned>, SmallVector<Value>> groups;
-  for (Value weight : selectWeights(program, selection, isCompressible)) {
-    auto op = weight.getDefiningOp<ConstOp>();
-    if (opsetOf(op) < method.needs)
-      return emitError(sourceLoc(op->getParentOfType<func::FuncOp>().getLoc()))
-             << needsOpset(op, method.description, method.needs);
-    // Parameters of the older compressed forms cannot be compressed themselves.
-    if (llvm::none_of(weight.getUsers(), [](Operation *user) {
-          return user->hasTrait<Constexpr>();
-        }))
-      groups[{op.getVal(), opsetOf(op) >= Opset::ios18}].push_back(weight);
-  }
-
-  raw_ostream &report = *Notices::of(program.getContext()).reports;
-  if (!groups.empty())
-    report << fmt::format("{:>10} {:>10} {:>9}  weight\n", "before", "after",
-                          "error");
-  int64_t before = 0, after = 0, count = 0;
+  FailureOr<std::vector<ChosenWeight>> weights =
+      chooseWithin(program, selection, method.description, method.needs);
+  if (failed(weights))
+    return failure();
+  WeightTable table(program.getContext(), {});
   auto progress = Host::of(program.getContext()).progressOf("Compressing");
-  int64_t done = 0, total = std::ssize(groups);
+  int64_t done = 0, total = std::ssize(*weights);
   // The report's rows show the progress, if they go to a terminal.
-  bool isWatched = report.is_displayed();
+  bool isWatched = Notices::of(program.getContext()).reports->is_displayed();
   llvm::scope_exit finish([&] { progress(total, total); });
-  for (ArrayRef<Value> weights : llvm::make_second_range(groups)) {
+  for (ChosenWeight &weight : *weights) {
     if (!isWatched)
       progress(done++, total);
-    FailureOr<Encoding> encoding =
-        selection.names.empty() && !llvm::all_of(weights, isWeight)
-            ? Encoding{.objection = "it is not only read by products or "
-                                    "embedding lookups; names= takes it"}
-            : encode(weights.front(), method);
-    if (failed(encoding))
+    if (failed(weight.store(method.encode)))
       return failure();
-    int64_t dense = mil::byteSizeOf(weights.front());
-    std::string name = describe(weights.front());
-    if (!encoding->op) {
-      report << fmt::format("{:>10} {:>10} {:>9}  {} stays dense: {}\n",
-                            spellBytes(dense), "-", "-", name,
-                            encoding->objection);
-      continue;
-    }
-    if (failed(replaceAll(weights, *encoding)))
-      return failure();
-    report << fmt::format("{:>10} {:>10} {:>9.2e}  {}\n", spellBytes(dense),
-                          spellBytes(byteSizeOf(*encoding)), encoding->error,
-                          name);
-    before += dense;
-    after += byteSizeOf(*encoding);
-    ++count;
+    table.commit(weight);
   }
-  report << fmt::format(
-      "compressed {} of {} weights from {} to {}: {} bytes saved\n", count,
-      groups.size(), spellBytes(before), spellBytes(after), before - after);
+  table.printTotals();
+  return success();
+}
+
+LogicalResult applySetting(StringRef pass, ModuleOp program,
+                           const Selection &selection, const Setting &setting,
+                           ArrayRef<std::string> inputs) {
+  MLIRContext *context = program.getContext();
+  if (std::string problem = checkBits(setting); !problem.empty())
+    return emitError(UnknownLoc::get(context),
+                     fmt::format("--{}: {}", pass, problem));
+  if (inputs.empty())
+    return compressWeights(
+        program, selection,
+        {newestPartOf(setting), opsetFor(setting),
+         std::bind_front(encodeWithoutData, context, setting)});
+
+  FailureOr<Samples> samples = openSamples(pass, program, inputs);
+  if (failed(samples))
+    return failure();
+  FailureOr<std::vector<ChosenWeight>> weights = chooseWithin(
+      program, selection, newestPartOf(setting), opsetFor(setting));
+  if (failed(weights) || failed(prepareWeights(*weights)))
+    return failure();
+  for (ChosenWeight &weight : *weights)
+    weight.choose(setting);
+  if (failed(calibrateWeights(setsOf(*samples), *weights)))
+    return failure();
+  warnOfScarceSamples(*weights);
+  WeightTable table(context, {.outputError = true});
+  for (const ChosenWeight &weight : *weights)
+    table.commit(weight);
+  table.printTotals();
   return success();
 }
 

@@ -4,6 +4,7 @@
 #define MIL_PASSES_TRANSFORMS_COMPRESSION_COMPRESSOR_H
 
 #include "dialect/Builder.h"
+#include "lib/compression/Setting.h"
 #include "passes/transforms/compression/Selection.h"
 
 namespace mil {
@@ -12,6 +13,7 @@ namespace mil {
 /// channels, then that of its input channels, then the rest.
 struct ChannelLayout {
   explicit ChannelLayout(mlir::Value weight);
+  ChannelLayout(mlir::Value weight, int64_t outputAxis, int64_t inputAxis);
 
   /// The weight's elements in that order, in `rows` rows.
   Tensor arrange(const Tensor &weight, int64_t rows) const;
@@ -35,6 +37,8 @@ struct Encoding {
   llvm::SmallVector<std::pair<llvm::StringRef, Tensor>> arguments;
   double error = 0;
   std::string objection;
+  /// If there are any, a further op multiplies the result by these.
+  Tensor channelScales;
 };
 
 struct CompressionMethod {
@@ -50,6 +54,13 @@ struct CompressionMethod {
 mlir::LogicalResult compressWeights(mlir::ModuleOp program,
                                     const Selection &selection,
                                     const CompressionMethod &method);
+
+/// What `--mil-palettize` and `--mil-quantize` do, with samples if there are
+/// `inputs`. `pass` is the flag, for messages.
+mlir::LogicalResult applySetting(llvm::StringRef pass, mlir::ModuleOp program,
+                                 const Selection &selection,
+                                 const Setting &setting,
+                                 llvm::ArrayRef<std::string> inputs);
 
 } // namespace mil
 
