@@ -9,6 +9,7 @@ status=0
 utils/real-models.sh || status=1
 utils/language-model.sh --check || status=1
 utils/coremltools-tests.sh || status=1
+utils/compression.sh || status=1
 MIL_LONG_CHECKS=1 utils/test.sh || status=1
 utils/check-install.sh || status=1
 utils/fuzz.sh || status=1

@@ -309,14 +309,20 @@ void bindEngine(nb::module_ &module) {
           nb::arg(), nb::arg().none(), nb::arg());
 }
 
+std::vector<Sample> makeSamples(const Engine &ports,
+                                const std::vector<nb::dict> &arrays) {
+  std::vector<Sample> samples;
+  for (const nb::dict &given : arrays)
+    samples.push_back(check(makeSample(ports, toTensors(given))));
+  return samples;
+}
+
 void bindChecks(nb::module_ &module) {
   module.def("drift", [](const Engine::Models &parts,
                          const EngineOptions &options, const Engine &ports,
                          const std::vector<nb::dict> &arrays, double tolerance,
                          unsigned calls) {
-    std::vector<Sample> samples;
-    for (const nb::dict &given : arrays)
-      samples.push_back(check(makeSample(ports, toTensors(given))));
+    std::vector<Sample> samples = makeSamples(ports, arrays);
     return spellReport(unlocked([&] {
       return reportDrift(parts, options,
                          {samples.size(),
@@ -327,11 +333,17 @@ void bindChecks(nb::module_ &module) {
   module.def("compare", [](const Engine::Models &baseline,
                            const Engine::Models &other,
                            const EngineOptions &options, const Engine &ports,
-                           const nb::dict &arrays, double tolerance) {
-    Sample sample = check(makeSample(ports, toTensors(arrays)));
-    return spellReport(unlocked([&] {
-      return compareModels(baseline, other, options, sample, tolerance);
-    }));
+                           const std::vector<nb::dict> &arrays,
+                           double tolerance, bool innerValues,
+                           const Strings &logits) {
+    std::vector<Sample> samples = makeSamples(ports, arrays);
+    CompareRequest request{samples.size(),
+                           [&](size_t index) { return samples[index]; },
+                           tolerance, innerValues, logits};
+    Comparison comparison = unlocked(
+        [&] { return compareModels(baseline, other, options, request); });
+    return nb::make_tuple(spellReport(comparison),
+                          toString(toHtml(comparison, "Two models compared")));
   });
 }
 

@@ -23,8 +23,8 @@ class ResNet(Task):
 
     def __init__(self) -> None:
         self.model = timm.create_model(f"hf_hub:{self.repository}", pretrained=True).eval()
-        prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(self.model))
-        self.picture = prepare(Image.fromarray(skimage.data.chelsea()))[None].numpy()
+        self.prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(self.model))
+        self.picture = self.prepare(Image.fromarray(skimage.data.chelsea()))[None].numpy()
 
     def network(self, name: str) -> Network:
         return Network(Graph(self.model, {"picture": self.picture}, ["logits"]))

@@ -18,10 +18,10 @@ PROMPT = ("<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>
 MAX_TOKENS = 24
 
 
-def speak(text: str) -> tuple[NDArray[Any], int]:
+def speak(text: str, voice: str = "rms") -> tuple[NDArray[Any], int]:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "speech.wav")
-        subprocess.run(["flite", "-voice", "rms", "-t", text, "-o", file], check=True)
+        subprocess.run(["flite", "-voice", voice, "-t", text, "-o", file], check=True)
         with wave.open(str(file)) as sound:
             samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16)
             return samples.astype(np.float32) / 32768, sound.getframerate()
@@ -36,12 +36,14 @@ class Whisper(Task):
     truth = SENTENCE
 
     def __init__(self) -> None:
-        processor = transformers.WhisperProcessor.from_pretrained(self.repository)
-        self.tokenizer = processor.tokenizer
+        self.processor = transformers.WhisperProcessor.from_pretrained(self.repository)
+        self.tokenizer = self.processor.tokenizer
         self.model = transformers.WhisperForConditionalGeneration.from_pretrained(self.repository)
-        sound, rate = speak(SENTENCE)
-        self.mel = processor(sound, sampling_rate=rate, return_tensors="np").input_features
+        self.mel = self.listen(*speak(SENTENCE))
         self.prompt = self.tokenizer.convert_tokens_to_ids(list(PROMPT))
+
+    def listen(self, sound: NDArray[Any], rate: int) -> Any:
+        return self.processor(sound, sampling_rate=rate, return_tensors="np").input_features
 
     def encode(self, mel: Any) -> Any:
         return self.model.model.encoder(mel)[0]

@@ -185,7 +185,9 @@ def compare(
     other: Sequence[Model],
     options: Options,
     ports: Engine,
-    sample: _Arrays,
+    samples: Sequence[_Arrays],
     tolerance: float,
+    inner_values: bool,
+    logits: Sequence[str],
     /,
-) -> _Report: ...
+) -> tuple[_Report, str]: ...

@@ -17,7 +17,8 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core, reports
-from ._edits import Edits, MLModel, PathLike
+from ._compression import Compressions
+from ._edits import MLModel, PathLike
 from ._features import Feature, Interface, as_array
 from ._graph import Graph
 from ._rules import Rule, RuleReport, apply_rules
@@ -42,7 +43,7 @@ class State:
         self._state.write({name: as_array(value)})
 
 
-class Model(Edits):
+class Model(Compressions):
     """A model from `load`. Nothing changes it, and any number of threads may use it."""
 
     rule_reports: Sequence[RuleReport] = ()
@@ -283,18 +284,36 @@ class Model(Edits):
         return reports.read(reports.Drift, json.loads(data), text)
 
     def compare(
-        self, other: "Model", sample: Inputs | None = None, *, tolerance: float = 2e-2
+        self,
+        other: "Model",
+        sample: Inputs | Sequence[Inputs] | None = None,
+        *,
+        tolerance: float = 2e-2,
+        inner_values: bool | None = None,
+        logits: str | Sequence[str] = (),
+        html: PathLike | None = None,
     ) -> reports.Comparison:
-        """How far the values of `other` are from this model's, by default on random inputs.
+        """How far `other` is from this model, on one sample or many; by default a random one.
 
-        Both run with this model's function, precision and engine.
+        Both run with this model's function, precision and engine. Inner values are compared
+        by default if there is one sample, or a page. `logits` names outputs that are such.
         """
         _check_tolerance(tolerance)
-        (arrays,) = self._samples(self.random_inputs() if sample is None else sample)
-        self._interface.check_spelling(arrays)
-        data, text = _core.compare(
-            self._parts, other._parts, self._options, self._interface.ports, arrays, tolerance
+        samples = self._samples(self.random_inputs() if sample is None else sample)
+        for arrays in samples:
+            self._interface.check_spelling(arrays)
+        (data, text), page = _core.compare(
+            self._parts,
+            other._parts,
+            self._options,
+            self._interface.ports,
+            samples,
+            tolerance,
+            len(samples) == 1 or html is not None if inner_values is None else inner_values,
+            [logits] if isinstance(logits, str) else logits,
         )
+        if html is not None:
+            Path(html).write_text(page, "utf-8")
         return reports.read(reports.Comparison, json.loads(data), text)
 
     def _samples(self, samples: Inputs | Sequence[Inputs]) -> list[dict[str, NDArray[Any]]]:

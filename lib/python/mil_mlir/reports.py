@@ -148,6 +148,14 @@ class Difference(Place):
     max_abs_error: float
     problem: str | None
     """Why the two disagree whatever the tolerance."""
+    psnr: float = math.inf
+    cosine: float = 1
+    kl: float | None = None
+    """For logits and probabilities, as `top1` is."""
+    top1: float | None = None
+    worst_sample: int | None = None
+    """Of several samples, the one with the largest relative error."""
+    worst_relative_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -157,6 +165,31 @@ class Comparison(Report):
     first_difference: str | None
     outputs: list[Difference]
     values: list[Difference]
+    samples: int = 1
+
+
+@dataclass(frozen=True)
+class Damage:
+    name: str
+    relative_error: float
+    psnr: float
+    cosine: float
+    kl: float | None
+    top1: float | None
+
+
+@dataclass(frozen=True)
+class Compression(Report):
+    bytes: int
+    """The most that the weight file takes."""
+    held_back: int
+    outputs: list[Damage]
+    """On the samples that were held back."""
+    metric: str
+    curve: list[list[float]]
+    """Sizes, each with the least error that is estimated for it."""
+    recipe: dict[str, Any]
+    """To edit, to save as JSON, and to give to `Model.compress`."""
 
 
 AnyReport = TypeVar("AnyReport", bound=Report)
@@ -169,7 +202,10 @@ def read(kind: type[AnyReport], data: dict[str, Any], text: str = "") -> AnyRepo
 
 def _convert(kind: Any, value: Any) -> Any:
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{f.name: _convert(f.type, value.get(f.name)) for f in fields(kind)})
+        # A number that may be absent is infinite only if it is there, as null.
+        types = {f.name: f.type for f in fields(kind)}
+        types |= {name: float for name in ("kl", "worst_relative_error") if name in value}
+        return kind(**{name: _convert(hint, value.get(name)) for name, hint in types.items()})
     if typing.get_origin(kind) is list:
         return [_convert(typing.get_args(kind)[0], item) for item in value or ()]
     # JSON has null for an error that is not finite.
