@@ -109,6 +109,9 @@ Value rearrange(Builder &builder, Value x, ArrayRef<int64_t> sizes, Groups from,
     llvm::erase_if(group, [&](int64_t index) { return sizes[index] == 1; });
   if (flatten(from) == flatten(to))
     return regroup(builder, x, sizes, from, to);
+  // A type may declare as flexible an extent that the other side knows to be 1.
+  if (flatten(from).size() != flatten(to).size())
+    return nullptr;
 
   // Transposing the axes of `x` or those of the result saves a reshape.
   Groups before = from;
