@@ -118,7 +118,7 @@ class FoldTranspose : public OpRewritePattern<TransposeOp> {
 public:
   FoldTranspose(MLIRContext *context, WeightTransposer &weights,
                 ExtentAnalysis &extents, std::optional<Accounting> accounting,
-                int64_t moves)
+                int64_t &moves)
       : OpRewritePattern(context), weights(weights), extents(extents),
         accounting(accounting), movesLeft(moves) {}
 
@@ -155,7 +155,7 @@ private:
   std::optional<Accounting> accounting;
   /// A move changes which extents are declared, and so its own cost. Where one
   /// type knows more than its neighbours, moves can then undo each other.
-  mutable int64_t movesLeft;
+  int64_t &movesLeft;
 };
 
 struct FoldTransposesPass : impl::FoldTransposesPassBase<FoldTransposesPass> {
@@ -180,16 +180,17 @@ static void sortUseLists(func::FuncOp function) {
 LogicalResult foldTransposes(func::FuncOp function,
                              std::optional<Accounting> accounting) {
   WeightTransposer weights(function->getParentOp());
-  ExtentAnalysis extents(function, {.ignoresEmptyInputs = true});
-  RewritePatternSet patterns(function.getContext());
   int64_t moves = 0;
   function.walk([&](MILOp) { moves += 2; });
-  patterns.add<FoldTranspose>(function.getContext(), weights, extents,
-                              accounting, moves);
-  populateReshapePatterns(patterns);
-  FrozenRewritePatternSet frozen(std::move(patterns));
   for (bool changed = true; changed;) {
     sortUseLists(function);
+    // Afresh, since facts about a replaced value say nothing of its successor.
+    ExtentAnalysis extents(function, {.ignoresEmptyInputs = true});
+    RewritePatternSet patterns(function.getContext());
+    patterns.add<FoldTranspose>(function.getContext(), weights, extents,
+                                accounting, moves);
+    populateReshapePatterns(patterns);
+    FrozenRewritePatternSet frozen(std::move(patterns));
     if (failed(applyPatterns(function, frozen, &changed, &extents)))
       return failure();
   }
