@@ -112,6 +112,13 @@ std::string applyPasses(const std::string &passes, const Program &source,
          outcome.errors;
 }
 
+/// Merged attention takes a mask's flexible rows to be as many as the queries,
+/// and refuses a run in which they broadcast instead.
+bool isRefusalOfAttention(StringRef fault) {
+  return fault.contains("it does not run") && fault.contains("attention") &&
+         fault.contains("broadcast");
+}
+
 /// Gives the first fault that `check` finds with the program at another size.
 std::string atOtherSizes(
     const Program &program, bool mayBeRefused,
@@ -122,7 +129,9 @@ std::string atOtherSizes(
     expected.mayBeRefused =
         mayBeRefused ||
         llvm::any_of(inputs, [](const Tensor &input) { return !input.size(); });
-    if (std::string fault = check(resized, expected); !fault.empty())
+    if (std::string fault = check(resized, expected);
+        !fault.empty() &&
+        !(isRefusalOfAttention(fault) && partsEqualExtents(program, inputs)))
       return fmt::format(
           "on inputs of {}, {}",
           fmt::join(llvm::map_to_vector(inputs, std::mem_fn(&Tensor::typeName)),
@@ -358,7 +367,17 @@ double toleranceFor(const Program &program) {
 
 std::string checkRules(ModuleOp source, const BrokenRules &broken,
                        ModuleOp result) {
-  for (const CoreMLFault &fault : findCoreMLFaults(result))
+  // A save gives a `select` its shape. It would write defaults too, but those
+  // are asked of the pass.
+  CoreMLFaults faults = findCoreMLFaults(result);
+  OwningOpRef<ModuleOp> repaired;
+  if (BrokenRules found = rulesOf(faults); found.erase("select")) {
+    repaired = result.clone();
+    repairFaults(*repaired, found);
+    result = *repaired;
+    faults = findCoreMLFaults(result);
+  }
+  for (const CoreMLFault &fault : faults)
     if (!broken.contains(fault.rule))
       return "Core ML would refuse the result:\n  " + fault.message;
   if (ledger().onResult)

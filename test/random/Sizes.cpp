@@ -131,4 +131,17 @@ std::vector<std::vector<Tensor>> resizedInputs(const Program &program) {
   return sets;
 }
 
+bool partsEqualExtents(const Program &program, ArrayRef<Tensor> inputs) {
+  std::map<int64_t, int64_t> resizedTo;
+  for (auto [argument, before, after] :
+       llvm::zip(program.function().getArguments(), program.inputs, inputs))
+    if (isFlexible(argument))
+      for (auto [declared, from, to] :
+           llvm::zip(shapeOf(argument), before.shape(), after.shape()))
+        if (ShapedType::isDynamic(declared) &&
+            resizedTo.try_emplace(from, to).first->second != to)
+          return true;
+  return false;
+}
+
 } // namespace mil::random

@@ -18,6 +18,10 @@ void unlistBrokenSizes(Program &program);
 /// mixed. The program need not accept them.
 std::vector<std::vector<Tensor>> resizedInputs(const Program &program);
 
+/// Whether flexible extents that are equal in the program's own inputs differ
+/// in these.
+bool partsEqualExtents(const Program &program, llvm::ArrayRef<Tensor> inputs);
+
 } // namespace mil::random
 
 #endif // MIL_TEST_RANDOM_SIZES_H
