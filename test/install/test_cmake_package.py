@@ -78,10 +78,11 @@ def test_a_released_header_keeps_its_path(release):
 def test_a_later_version_serves_a_request_for_an_earlier_one(tmp_path):
     (version,) = PREFIX.rglob("mil-mlir-config-version.cmake")
     later = re.sub(r'(PACKAGE_VERSION) "[\d.]+"', r'\1 "3.4.0"', version.read_text(), count=1)
+    (tmp_path / "later.cmake").write_text(later)
     script = tmp_path / "ask.cmake"
     script.write_text(
         "set(PACKAGE_FIND_VERSION 0.1)\n"
-        + later
-        + 'message(STATUS "${PACKAGE_VERSION} ${PACKAGE_VERSION_COMPATIBLE}")'
+        "include(${CMAKE_CURRENT_LIST_DIR}/later.cmake)\n"
+        'message(STATUS "${PACKAGE_VERSION} ${PACKAGE_VERSION_COMPATIBLE}")'
     )
     assert call("cmake", "-P", script) == "-- 3.4.0 TRUE\n"

@@ -12,7 +12,7 @@ from .tools import BUILD, tool
 def dialect_ops() -> set[str]:
     """The ops of the dialect that have a spelling in MIL."""
     headers = "".join(path.read_text() for path in (BUILD / "dialect" / "ops").glob("*.h.inc"))
-    ops = set(re.findall(r'"mil\.(\w+)"', headers)) - {"opaque", "yield"}
+    ops = set(re.findall(r'"mil\.(\w+)"', headers)) - {"fused_attention", "opaque", "yield"}
     assert len(ops) > 150
     return ops
 
