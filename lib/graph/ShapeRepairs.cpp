@@ -273,6 +273,20 @@ LogicalResult ShapeRepairs::checkLoop(MILOp op) {
   return success();
 }
 
+/// Exporters write a global pool with the extents that they saw.
+LogicalResult ShapeRepairs::checkPool(MILOp op) {
+  Value x = op->getOperand(0);
+  Extents kernel =
+      matchInts(argumentOf(op, "kernel_sizes")).value_or(Extents());
+  for (auto [size, axis] : llvm::zip(kernel, llvm::seq<int64_t>(2, rankOf(x))))
+    if (size > 1 && factors.isNew(x, axis) && size == formerExtent(x, axis))
+      return refuse(op,
+                    "cannot tell whether its kernel of {} stands for all of "
+                    "axis {} of {}; expected a reduction, if it does",
+                    size, axis, describe(x));
+  return success();
+}
+
 LogicalResult ShapeRepairs::checkResize(MILOp op) {
   Value x = op->getOperand(0), result = op->getResult(0);
   for (int64_t axis : llvm::seq(rankOf(x)))
@@ -433,6 +447,8 @@ LogicalResult ShapeRepairs::repair(MILOp op) {
     return success();
   if (isa<SliceByIndexOp, SliceBySizeOp, SliceUpdateOp>(op))
     return repairSlice(op);
+  if (isa<AvgPoolOp, L2PoolOp, MaxPoolOp>(op))
+    return checkPool(op);
   if (auto reshape = dyn_cast<ReshapeOp>(*op))
     return repairReshape(reshape);
   if (auto squeeze = dyn_cast<SqueezeOp>(*op))

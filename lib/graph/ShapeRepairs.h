@@ -28,6 +28,7 @@ private:
   mlir::LogicalResult repairJoin(MILOp op);
   mlir::LogicalResult checkIndices(MILOp op);
   mlir::LogicalResult checkLoop(MILOp op);
+  mlir::LogicalResult checkPool(MILOp op);
   mlir::LogicalResult checkResize(MILOp op);
   mlir::LogicalResult checkChosenPlaces(MILOp op);
 

@@ -302,6 +302,16 @@ def test_a_stage_of_a_pipeline_is_edited():
     )
 
 
+def test_labels_become_a_list(tmp_path):
+    graph = model_of(lambda b, x: b.softmax(x=x), x=(3,)).edit()
+    label, scores = graph.build.classify(probabilities=graph["y"], classes=["a", "b", "c"])
+    graph.add_output(label, "label")
+    graph.add_output(scores, "scores")
+    graph.remove_output("y")
+    graph.finish().save(tmp_path / "m.mlpackage")
+    assert mil_mlir.load(tmp_path / "m.mlpackage").predict({"x": [0, 5, 1]})["label"] == "b"
+
+
 def test_threads_take_turns(graph):
     with ThreadPoolExecutor(4) as pool:
         list(

@@ -179,6 +179,11 @@ REFUSALS = {
         "reshape 'r': .* matters to softmax 'y'",
     ),
     "the same product": (lambda b, x: b.reshape(x=x, shape=[1, 24]), (1, 3, 8), "one at a time"),
+    "a global pool": (
+        lambda b, x: b.avg_pool(x=x, kernel_sizes=[3], pad_type="valid"),
+        (1, 8, 4),
+        "avg_pool 'y': .* kernel of 3",
+    ),
     "a target size": (
         lambda b, x: b.resize_bilinear(x=x, target_size_height=8, target_size_width=6),
         (1, 16, 3),
@@ -272,3 +277,12 @@ def test_a_cast_at_the_input_is_reused():
     graph = model_of(lambda b, x: b.exp(x=b.cast(x=x, dtype="fp16")), x=(2,)).edit()
     graph.set_input("x", dtype=np.float16)
     assert kinds(graph.finish()) == {"exp": 1}
+
+
+def test_a_state_is_resized_with_its_input():
+    graph = mil_mlir.load(ROOT / "docs/examples/running-sum.mil", engine="reference").edit()
+    graph.set_inputs({"x": (3,), "total": (3,)})
+    model = graph.finish()
+    state = model.make_state()
+    sums = [model.predict({"x": [1, 2, 3]}, state)["y"].tolist() for _ in range(2)]
+    assert sums == [[1, 2, 3], [2, 4, 6]]

@@ -132,7 +132,9 @@ def check_types(graph, path):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_random_edits(tmp_path, name):
+def test_random_edits(tmp_path, monkeypatch, name):
+    # A random loop seldom ends.
+    monkeypatch.setattr(mil_mlir._core.limits(), "max_loop_trips", 100)
     model, outcomes = MODELS[name](), collections.Counter()
     for seed in range(400 if LONG_CHECKS else 20):
         editor = Editor(model.edit(), seed)
