@@ -23,6 +23,12 @@ GEOMETRIES = [
     ((3, 4, 9), (3, 2, 3), (1, 2, 1), (1, 1, 2), (1, 1, 1, 0, 2, 2)),
 ]
 
+on_each_cpu = pytest.mark.parametrize(
+    ("cpu", "flexible"),
+    [("native", False), ("x86-64-v3", True), ("x86-64-v2", False)],
+    indirect=["cpu"],
+)
+
 
 def floats(*shape):
     return rng.standard_normal(shape).astype(np.float32)
@@ -93,7 +99,7 @@ class Cases:
         return tool("mil-run", model, "--emit=plan", *flags).stdout
 
 
-@pytest.mark.parametrize("flexible", [False, True])
+@on_each_cpu
 def test_depthwise(tmp_path, cpu, flexible):
     cases = Cases(flexible)
     for index, geometry in enumerate(GEOMETRIES):
@@ -116,7 +122,7 @@ def test_pools(tmp_path, flexible):
     assert cases.check(tmp_path).count("launch pool") == 6
 
 
-@pytest.mark.parametrize("flexible", [False, True])
+@on_each_cpu
 def test_products_skip_the_padding(tmp_path, cpu, flexible):
     cases = Cases(flexible)
     for geometry in GEOMETRIES:
@@ -126,7 +132,7 @@ def test_products_skip_the_padding(tmp_path, cpu, flexible):
     cases.check(tmp_path, cpu)
 
 
-@pytest.mark.parametrize("flexible", [False, True])
+@on_each_cpu
 def test_winograd(tmp_path, cpu, flexible):
     cases = Cases(flexible)
     cases.conv(((19, 21), (3, 3), (1, 1), (1, 1), (1, 1, 0, 3)), 133, 150)
@@ -134,7 +140,8 @@ def test_winograd(tmp_path, cpu, flexible):
     cases.conv(((24, 21), (3, 3), (2, 2), (1, 1), (1, 1, 1, 1)), 96, 80)
     cases.conv(((19, 23), (3, 1), (1, 2), (1, 1), (2, 0, 0, 1)), 64, 64)
     cases.conv(((451,), (3,), (2,), (1,), (0, 0)), 256, 256)
-    assert cases.check(tmp_path, cpu).count("launch winograd") == 5
+    cases.conv(((14, 14), (3, 3), (1, 1), (1, 1), (1, 1, 1, 1)), 60, 57, groups=3)
+    assert cases.check(tmp_path, cpu).count("launch winograd") == 6
 
 
 @pytest.mark.parametrize("stride", [1, 2])

@@ -6,8 +6,9 @@
 // points, is a matrix product over the channels. Larger patches would save
 // more, but lose accuracy, and let an input reach outputs beyond its windows.
 //
-// An item is a block of patches by some panels of columns. It transforms the
-// weights as it decodes them, so they take no more memory than usual.
+// An item is a block of patches by some panels of columns, in one group. It
+// transforms the weights as it decodes them, so they take no more memory than
+// usual.
 //
 //===----------------------------------------------------------------------===//
 
@@ -73,12 +74,20 @@ const Filter *filterFor(const Nest &nest, const WindowAxis &window) {
 
 /// The loops of a convolution, and the size of its patches.
 struct Convolution {
-  /// Those of the batch, then one for each window's outputs.
+  /// Those of the groups and of the batch, then one for each window's outputs.
   Loops rows;
+  SmallVector<unsigned> groupLoops;
   /// The channel, then the taps.
   SmallVector<unsigned> depth;
   SmallVector<const Filter *, maxWindowAxes> filters;
-  int64_t channels = 0, columns = 0, taps = 1, outputs = 1, points = 1;
+  /// Of one group.
+  int64_t channels = 0, columns = 0;
+  int64_t groups = 1, taps = 1, outputs = 1, points = 1;
+
+  /// The rows of one group.
+  ArrayRef<Loop> ownRows() const {
+    return ArrayRef(rows).drop_front(groupLoops.size());
+  }
 
   /// A block's sums for one panel stay in the second-level cache.
   int64_t mostPatches() const { return points > 8 ? 72 : 216; }
@@ -99,7 +108,7 @@ std::optional<Convolution> matchConvolution(const Nest &nest) {
     else if (nest.right->layout.stride(dim) == 0)
       conv.rows.push_back({nest.extents[dim], dim});
     else
-      return std::nullopt;
+      conv.groupLoops.push_back(dim);
   }
   if (conv.depth.size() != 1)
     return std::nullopt;
@@ -116,8 +125,13 @@ std::optional<Convolution> matchConvolution(const Nest &nest) {
   }
   SmallVector<unsigned> packed = conv.depth;
   packed.push_back(column);
+  packed.append(conv.groupLoops);
   if (!isPackable(nest.right->getView(), nest.extents, packed))
     return std::nullopt;
+  for (unsigned dim : llvm::reverse(conv.groupLoops)) {
+    conv.rows.insert(conv.rows.begin(), {nest.extents[dim], dim});
+    conv.groups *= nest.extents[dim].getFactor();
+  }
   conv.channels = nest.extents[conv.depth[0]].getFactor();
   conv.columns = nest.extents[column].getFactor();
   return conv;
@@ -131,8 +145,8 @@ public:
         tile(RegisterTile::choose(target, conv.columns)), lanes(target.lanes),
         width(int64_t{tile.strips} * lanes),
         call(unit, "winograd", /*fixesStrides=*/false),
-        weight(packWeight(unit, nest.right->getView(), nest.extents, {},
-                          nest.columnLoop, conv.depth,
+        weight(packWeight(unit, nest.right->getView(), nest.extents,
+                          conv.groupLoops, nest.columnLoop, conv.depth,
                           /*prefersIntegers=*/false)) {
     // All the points of one stretch of a panel fit the second-level cache.
     int64_t longest = width > 32 ? 64 : 128;
@@ -150,7 +164,7 @@ public:
         {.items = items,
          .cycles = builder.ceilDiv(rows * weights, int64_t{4} * lanes),
          .flops = rows * (2 * weights),
-         .bytes = builder.add(weights * weight.format.bits / 8,
+         .bytes = builder.add(conv.groups * weights * weight.format.bits / 8,
                               rows * (4 * (conv.channels + conv.columns)))},
         [&](Emitter &e) { emit(e); });
   }
@@ -194,7 +208,8 @@ private:
     for (auto [index, loop] : llvm::enumerate(conv.rows)) {
       Size extent = builder.ceilDiv(loop.extent, outputsAlong(index));
       patchExtents.push_back(call.pass(extent));
-      patches = patches * extent;
+      if (index >= conv.groupLoops.size())
+        patches = patches * extent;
     }
     auto atLeastOne = [&](const Size &size) {
       return builder.compute(Opcode::Max, size, 1);
@@ -207,16 +222,19 @@ private:
     // Threads need several items each, but each transforms its inputs anew.
     constexpr int64_t wantedItems = 8, fewestItemColumns = 64;
     int64_t panels = llvm::divideCeilSigned(conv.columns, width);
-    Size groups = builder.compute(
-        Opcode::Min, builder.ceilDiv(wantedItems, atLeastOne(blocks)),
+    Size spans = builder.compute(
+        Opcode::Min,
+        builder.ceilDiv(wantedItems, atLeastOne(blocks * conv.groups)),
         std::max<int64_t>(conv.columns / fewestItemColumns, 1));
-    Size together = builder.ceilDiv(panels, groups);
-    groups = builder.ceilDiv(panels, together);
+    Size together = builder.ceilDiv(panels, spans);
+    spans = builder.ceilDiv(panels, together);
     patchCount = call.pass(patches);
     blockPatches = call.pass(length);
-    groupCount = call.pass(groups);
-    groupColumns = call.pass(together * width);
-    return blocks * groups;
+    itemColumns = call.pass(together * width);
+    // Neighbouring groups share lines of the cache, so they come one after
+    // another.
+    itemExtents = {call.pass(blocks), call.pass(conv.groups), call.pass(spans)};
+    return blocks * conv.groups * spans;
   }
 
   /// Transforms row-major values along each axis in turn.
@@ -302,7 +320,7 @@ private:
     return 512 / static_cast<int64_t>(llvm::bit_ceil<uint64_t>(width));
   }
 
-  void transformWeights(Emitter &e, Val firstColumn, Val stripCount,
+  void transformWeights(Emitter &e, Val firstStrip, Val stripCount,
                         Val firstChannel, Val count) const {
     int depth = weight.format.chunkDepth();
     e.loop(e.integer(0), count, run(), [&](Val done) {
@@ -310,10 +328,10 @@ private:
           begin = (firstChannel + done) * conv.taps, first = begin / depth;
       e.loop(e.integer(tile.strips), [&](Val strip) {
         // A last panel repeats its last strip.
-        StripDecoder decoder(
-            e, target, weight.format,
-            e[strips] + (firstColumn / lanes + min(strip, stripCount - 1)) *
-                            e[stripBytes]);
+        StripDecoder decoder(e, target, weight.format,
+                             e[strips] +
+                                 (firstStrip + min(strip, stripCount - 1)) *
+                                     e[stripBytes]);
         e.loop(first, (begin + length * conv.taps + (depth - 1)) / depth, 1,
                [&](Val chunk) {
                  Pointer to = decoded +
@@ -425,17 +443,20 @@ private:
   void emit(Emitter &e) {
     reserveScratch(e);
     e.forEachItem([&](Val item) {
-      Val firstPatch = item / e[groupCount] * e[blockPatches],
+      Vals place = e.unflatten(item, itemExtents);
+      Val firstPatch = place[0] * e[blockPatches], group = place[1],
           patches = min(e[blockPatches], e[patchCount] - firstPatch),
-          begin = item % e[groupCount] * e[groupColumns];
-      transformInputs(e, firstPatch, patches);
-      e.loop(begin, min(begin + e[groupColumns], e[columns]), width,
+          begin = place[2] * e[itemColumns];
+      Val firstStrip = group * ((e[columns] + (lanes - 1)) / lanes);
+      transformInputs(e, group * e[patchCount] + firstPatch, patches);
+      e.loop(begin, min(begin + e[itemColumns], e[columns]), width,
              [&](Val firstColumn) {
                Val count = min(e.integer(width), e[columns] - firstColumn);
                e.loop(e.integer(0), e[channels], stretch, [&](Val channel) {
                  Val length = min(e.integer(stretch), e[channels] - channel);
-                 transformWeights(e, firstColumn, (count + (lanes - 1)) / lanes,
-                                  channel, length);
+                 transformWeights(e, firstStrip + firstColumn / lanes,
+                                  (count + (lanes - 1)) / lanes, channel,
+                                  length);
                  multiply(e, patches, channel / stretch, length);
                });
                finish(e, patches, firstColumn, count);
@@ -460,9 +481,9 @@ private:
     Param origin, extent, stride;
   };
   SmallVector<Axis, maxWindowAxes> axes;
-  SmallVector<Param> extents, patchExtents;
+  SmallVector<Param> extents, patchExtents, itemExtents;
   Param channels, columns, stripBytes;
-  Param patchCount, blockPatches, groupCount, groupColumns;
+  Param patchCount, blockPatches, itemColumns;
   Access input, destination;
   Address strips;
   Formula formula;
@@ -480,7 +501,7 @@ bool suitsWinograd(const CodegenOptions &options, const Nest &nest) {
   if (!conv || conv->points > mostPoints ||
       conv->channels > WinogradKernel::maxChannels)
     return false;
-  double outputs = tripCount(conv->rows).estimate(), patches = outputs;
+  double outputs = tripCount(conv->ownRows()).estimate(), patches = outputs;
   for (auto [window, filter] : llvm::zip(nest.windows, conv->filters)) {
     double extent = nest.extents[window.output].estimate();
     patches *=
@@ -490,7 +511,7 @@ bool suitsWinograd(const CodegenOptions &options, const Nest &nest) {
   // each of the three transforms serves one extent of the matrix product.
   constexpr double transformCost = 5;
   auto block = static_cast<double>(conv->mostPatches());
-  if (tripCount(conv->rows).isStatic())
+  if (tripCount(conv->ownRows()).isStatic())
     block = std::min(block, patches);
   double overhead =
       1 + transformCost * (1 / block + 1 / static_cast<double>(conv->channels) +

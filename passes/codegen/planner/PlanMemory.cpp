@@ -189,8 +189,15 @@ Order Planner::naturalOrder(const Lazy &value) const {
     auto *column = llvm::find_if(order, [&](unsigned axis) {
       return value.loops[axis] == nest.columnLoop;
     });
-    if (column != order.end())
-      std::rotate(column, column + 1, order.end());
+    if (column == order.end())
+      return order;
+    // A convolution's groups go with their columns, so that a view joins them.
+    auto *first = column;
+    if (column != order.begin() && nest.right && nest.right->buffer->constant)
+      if (int before = value.loops[column[-1]];
+          before >= 0 && nest.right->layout.stride(before) != 0)
+        --first;
+    std::rotate(first, column + 1, order.end());
     return order;
   }
   Layout input = largest(nest.term, nest.extents), byAxis;
