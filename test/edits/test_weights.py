@@ -153,11 +153,16 @@ def test_a_compressed_weight_becomes_dense(tmp_path, capfd):
     assert_allclose(y, np.maximum(X @ (weight + UP @ DOWN).T, 0), atol=1e-5)
 
 
-def test_a_weight_that_took_in_a_scale_is_refused(tmp_path):
+@pytest.mark.parametrize("then", ["mil-optimize", "mil-cast-fp16", "mil-quantize{min-size=1}"])
+@pytest.mark.parametrize("folded", ["scale", "shift"])
+def test_a_weight_that_a_fold_has_used_is_refused(tmp_path, folded, then):
     p = Program()
-    h = p.op("linear", X, x=p.input("x", X), weight=p.const(W[0], "fc_weight", blob=True))
-    p.output(p.op("mul", X, "y", x=h, y=3.0))
-    optimized, _ = shipped(opened(p, tmp_path / "m").optimize(), tmp_path)
+    h = p.input("x", X)
+    if folded == "shift":
+        h = p.op("layer_norm", X, x=h, axes=[-1], gamma=np.ones(8), beta=X[0])
+    h = p.op("linear", X, x=h, weight=p.const(W[0], "fc_weight", blob=True), bias=X[0])
+    p.output(p.op("mul", X, "y", x=h, y=3.0) if folded == "scale" else h)
+    optimized, _ = shipped(opened(p, tmp_path / "m").optimize().optimize(then), tmp_path)
     with pytest.raises(mil_mlir.Error, match="edit the weights before optimizing"):
         optimized.replace_weights({"fc.weight": W[1]})
 

@@ -12,6 +12,7 @@
 #include "passes/numerics/Narrowing.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
+#include "passes/transforms/products/WeightChange.h"
 #include "passes/transforms/stabilize/SelfCheck.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -45,6 +46,8 @@ private:
 static void nameAfter(Value half, Value value) {
   if (!nameOf(value).empty())
     half.setLoc(namedLoc(half.getLoc(), {(nameOf(value) + "_fp16").str()}));
+  if (isFolded(value))
+    markFolded(half);
 }
 
 FailureOr<Value> Narrower::halveConstant(Builder &builder, Value value) {

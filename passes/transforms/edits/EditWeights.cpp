@@ -93,10 +93,10 @@ LogicalResult applyChanges(const Edit &edit, const WeightChanges &changes,
     DenseMap<Attribute, TypedAttr> made;
     for (Value weight : weights) {
       Operation *op = weight.getDefiningOp();
-      if (opNameOf(op).value_or("").ends_with(foldedEnding))
+      if (isFolded(weight))
         return failAt(loc,
                       "other ops have been folded into '{}', so it no longer "
-                      "holds '{}'; edit the weights before optimizing",
+                      "stands for '{}'; edit the weights before optimizing",
                       nameOf(weight), key);
       TypedAttr &stored = made[constantKey(op)];
       if (!stored) {

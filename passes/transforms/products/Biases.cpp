@@ -17,6 +17,7 @@
 #include "passes/transforms/attention/Scores.h"
 #include "passes/transforms/products/Dense.h"
 #include "passes/transforms/products/Folds.h"
+#include "passes/transforms/products/WeightChange.h"
 #include "passes/transforms/views/Trace.h"
 
 #include <cmath>
@@ -213,6 +214,7 @@ static FailureOr<bool> foldValueBias(const DenseProduct &projection,
     return failure();
   if (!*moved)
     return false;
+  markFolded(projection.weight);
   extents.forget(projection.op);
   if (failed(remove(*bias, extents)) || failed(setBias(projection.op, *moved)))
     return failure();

@@ -168,9 +168,11 @@ static FailureOr<bool> foldTogether(ArrayRef<Operation *> ops,
     for (const DenseProduct &product : users)
       uses.replace(getArgument(product.op, "weight").front(), *stored);
   }
-  for (const auto &[product, bias] : biases)
+  for (const auto &[product, bias] : biases) {
+    markFolded(getArgument(product, "weight").front().get());
     if (failed(setBias(product, bias)))
       return failure();
+  }
   llvm::for_each(ops, removeScaleAndShift);
   return true;
 }

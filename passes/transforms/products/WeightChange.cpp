@@ -80,12 +80,25 @@ size_t WeightUses::count(ConstOp weight) const {
   return counts.lookup(storageKey(weight));
 }
 
+static constexpr StringLiteral foldedEnding = "_folded";
+
+void markFolded(Value weight) {
+  Operation *op = weight.getDefiningOp();
+  if (StringRef name = nameOf(weight);
+      !name.empty() && op->getNumResults() == 1)
+    op->setLoc(namedLoc(op->getLoc(), name, (name + foldedEnding).str()));
+}
+
+bool isFolded(Value weight) {
+  Operation *op = weight.getDefiningOp();
+  return op && opNameOf(op).value_or("").ends_with(foldedEnding);
+}
+
 void WeightUses::replace(OpOperand &operand, TypedAttr changed) {
   auto old = operand.get().getDefiningOp<ConstOp>();
   OpBuilder beside(operand.getOwner());
   auto weight = ConstOp::create(beside, old.getLoc(), changed);
-  if (StringRef name = nameOf(old); !name.empty())
-    weight->setLoc(namedLoc(old.getLoc(), name, (name + foldedEnding).str()));
+  markFolded(weight);
   operand.set(weight);
   if (isLarge(old)) {
     --counts[storageKey(old)];

@@ -28,9 +28,11 @@ struct WeightChange {
 mlir::FailureOr<Tensor> changeWeight(ConstOp weight,
                                      const WeightChange &change);
 
-/// Ends the op's name, not the value's, of a weight that a fold has changed. It
-/// no longer holds the parameter that it is named after.
-constexpr llvm::StringLiteral foldedEnding = "_folded";
+/// Notes that a fold has changed a weight, or computed a bias from it, so that
+/// no other value of its parameter can take its place. The note is in the op's
+/// name, which a save keeps, and the value's name stays.
+void markFolded(mlir::Value weight);
+bool isFolded(mlir::Value weight);
 
 /// The uses of each stored constant, in all functions. Changing a weight for
 /// only some of them would store it twice.
