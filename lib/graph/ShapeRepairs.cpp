@@ -8,6 +8,8 @@
 #include "lib/reference/Evaluator.h"
 #include "lib/support/Status.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace mil::graph {
@@ -287,6 +289,24 @@ LogicalResult ShapeRepairs::checkPool(MILOp op) {
   return success();
 }
 
+/// Exporters write a target size as its ratio to the extent that they saw.
+static LogicalResult checkScales(MILOp op, AxisFactors &factors) {
+  Value x = op->getOperand(0);
+  int64_t axis = rankOf(x) - 2;
+  for (StringRef param : {"scale_factor_height", "scale_factor_width"}) {
+    Value given = argumentOf(op, param);
+    double scale = given ? matchSplat(given).value_or(1) : 1;
+    if (factors.isNew(x, axis) && std::fmod(scale, 0.125) != 0)
+      return refuse(
+          op,
+          "cannot tell whether its scale, {:g}, was computed from the "
+          "old extent of axis {} of {}; expected a multiple of 1/8",
+          scale, axis, describe(x));
+    ++axis;
+  }
+  return success();
+}
+
 LogicalResult ShapeRepairs::checkResize(MILOp op) {
   Value x = op->getOperand(0), result = op->getResult(0);
   for (int64_t axis : llvm::seq(rankOf(x)))
@@ -449,6 +469,8 @@ LogicalResult ShapeRepairs::repair(MILOp op) {
     return repairSlice(op);
   if (isa<AvgPoolOp, L2PoolOp, MaxPoolOp>(op))
     return checkPool(op);
+  if (isa<UpsampleBilinearOp, UpsampleNearestNeighborOp>(op))
+    return checkScales(op, factors);
   if (auto reshape = dyn_cast<ReshapeOp>(*op))
     return repairReshape(reshape);
   if (auto squeeze = dyn_cast<SqueezeOp>(*op))

@@ -184,6 +184,11 @@ REFUSALS = {
         (1, 8, 4),
         "avg_pool 'y': .* kernel of 3",
     ),
+    "a target size as a scale": (
+        lambda b, x: b.upsample_bilinear(x=x, scale_factor_height=(11 + 1e-4) / 8),
+        (1, 16, 3),
+        "upsample_bilinear 'y': .* scale, 1.375",
+    ),
     "a target size": (
         lambda b, x: b.resize_bilinear(x=x, target_size_height=8, target_size_width=6),
         (1, 16, 3),
