@@ -8,6 +8,13 @@ mil_component(mil-text text MLIR)
 mil_component(mil-package package MLIR)
 mil_protobuf(mil-package package/Program.proto package/Specification.proto)
 mil_component(mil-reference reference MLIR NUMERIC)
+mil_component(mil-decompose decompose MLIR)
+mil_component(mil-onnx onnx MLIR)
+mil_protobuf(mil-onnx onnx/Onnx.proto)
+# It reads descriptions through the generated messages of mil-package.
+add_dependencies(mil-onnx mil-package)
+set_source_files_properties(onnx/Writer.cpp PROPERTIES
+                            COMPILE_DEFINITIONS MIL_VERSION="${PROJECT_VERSION}")
 mil_component(mil-model model MLIR)
 mil_component(mil-samples samples MLIR)
 mil_component(mil-graph graph MLIR)

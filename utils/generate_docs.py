@@ -28,6 +28,33 @@ Each op of MIL is the op of the same name in the `mil` dialect: `layer_norm` is 
 - A *const* parameter comes from `const` or from a `constexpr_*` op. Outside those ops, a *const*
   tensor may also be computed from such values alone."""
 
+ONNX_INTRODUCTION = """\
+Every op that runs has a form in the [export to ONNX](onnx.md). These are the exceptions."""
+
+ONNX_EXCEPTIONS = [
+    ["`opaque`", "An unknown op is refused."],
+    [
+        "`random_bernoulli`, `random_categorical`, `random_normal`, `random_uniform`",
+        "The distribution is kept, but the runtime draws its own numbers.",
+    ],
+    [
+        "`scatter`, `scatter_along_axis`, `scatter_nd`",
+        "An index that is out of range stops the run, where our engines skip it.",
+    ],
+    ["`classify`", "The dictionary is an fp32 vector, in the order of the labels."],
+    ["`non_maximum_suppression`", "A negative `iou_threshold` is refused."],
+    [
+        "`crop_resize`, `pad`, `random_bernoulli`, `resize`",
+        "Refused if the width of `roi`, or the length of `pad` or of a draw's `shape`, is "
+        "flexible; or if `resize` has a computed `shape` of uint32.",
+    ],
+    [
+        "those of [`--mil-decompose`](passes.md#--mil-decompose)",
+        "Where ONNX has no op of its own, one is refused if an operand has a fixed extent of 0 and "
+        "its result has not.",
+    ],
+]
+
 PASSES_INTRODUCTION = """\
 `mil-opt` runs passes in the order of its flags. Options go in one string, with spaces between:
 `--pass="first=1 second=2"`.
@@ -151,6 +178,9 @@ def ops_page() -> str:
             NOTICE.format("dialect/ops"),
             OPS_INTRODUCTION,
             table(["family", "ops"], index),
+            "## In ONNX",
+            ONNX_INTRODUCTION,
+            table(["ops", "exception"], ONNX_EXCEPTIONS),
             *sections,
         ]
     )

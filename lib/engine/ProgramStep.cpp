@@ -1,6 +1,6 @@
 //===- ProgramStep.cpp - A compiled function, with named ports ------------===//
 
-#include "dialect/Constants.h"
+#include "dialect/Classes.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/engine/InnerValues.h"
@@ -22,26 +22,7 @@ FailureOr<Tensor> keysOf(Value dictionary) {
   auto classify = dictionary.getDefiningOp<ClassifyOp>();
   if (!classify || !isa<DictType>(dictionary.getType()))
     return Tensor();
-  auto constant = classify.getClasses().getDefiningOp<ConstOp>();
-  if (!constant)
-    return Tensor();
-  auto list = dyn_cast<AggregateAttr>(constant.getVal());
-  if (!list)
-    return readTensor(constant);
-  Tensor keys;
-  for (auto [i, element] : llvm::enumerate(list.getElements())) {
-    FailureOr<Tensor> key = readTensor(cast<TypedAttr>(element), constant);
-    if (failed(key) || key->size() != 1)
-      return key;
-    if (!keys)
-      keys = Tensor(key->dtype(),
-                    {static_cast<int64_t>(list.getElements().size())});
-    if (key->dtype() == DType::String)
-      keys.as<std::string>()[i] = key->as<std::string>()[0];
-    else
-      keys.setInt(static_cast<int64_t>(i), key->getInt(0));
-  }
-  return keys;
+  return classesOf(classify);
 }
 
 class ProgramStep : public Step {

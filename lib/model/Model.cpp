@@ -12,6 +12,7 @@
 #include "lib/model/Download.h"
 #include "lib/model/Gate.h"
 #include "lib/model/OpenModels.h"
+#include "lib/onnx/Export.h"
 #include "lib/package/Codes.h"
 #include "lib/weights/WeightStore.h"
 
@@ -55,8 +56,9 @@ struct Model::Impl {
   /// `isOwn` is whether it comes from this model, and so is held to the rules
   /// that the source kept.
   std::unique_ptr<Staging> stage(Specification &copy, const fs::path &target,
-                                 bool isOwn);
-  LogicalResult save(Specification copy, const fs::path &path, bool isOwn);
+                                 bool isOwn, const OnnxOptions &onnx);
+  LogicalResult save(Specification copy, const fs::path &path, bool isOwn,
+                     const OnnxOptions &onnx);
   bool hasWeightsIn(const fs::path &file) const {
     return llvm::any_of(weightFiles, [&](const fs::path &weights) {
       return isSameFile(weights, file);
@@ -350,17 +352,18 @@ static LogicalResult checkTarget(Specification &model, const fs::path &target,
                                  Location loc) {
   std::string extension = target.extension();
   bool isBundle = extension == ".mlmodelc" || extension == ".mlpackage";
-  if (!isBundle && !textFormatOf(target))
+  if (!isBundle && !textFormatOf(target) && extension != ".onnx")
     return failAt(
         loc,
         "cannot tell the format from the name; expected it to end in .mil, "
-        ".mlir, .mlmodelc or .mlpackage");
+        ".mlir, .mlmodelc, .mlpackage or .onnx");
   // A pipe whose writer failed gives this, and it must not replace a model.
   if (llvm::any_of(model.programs(),
                    [](ModuleOp program) { return program.getBody()->empty(); }))
     return failAt(loc, "will not save a program that has no functions");
   return failure(failed(checkReplaceable(target, isBundle, loc)) ||
-                 (extension != ".mil" && failed(checkLinks(model, loc))));
+                 (extension != ".mil" && extension != ".onnx" &&
+                  failed(checkLinks(model, loc))));
 }
 
 static LogicalResult write(Specification &model, Staging &staging) {
@@ -372,11 +375,45 @@ static LogicalResult write(Specification &model, Staging &staging) {
              : writePackage(model, staging);
 }
 
-std::unique_ptr<Staging>
-Model::Impl::stage(Specification &copy, const fs::path &target, bool isOwn) {
+static std::unique_ptr<Staging> stageOnnx(Specification &model,
+                                          const fs::path &target,
+                                          const OnnxOptions &options,
+                                          Location loc) {
+  if (llvm::any_of(model.programs(), isLowered)) {
+    emitError(loc, "cannot export a program that has been lowered; expected "
+                   "MIL ops");
+    return nullptr;
+  }
+  std::unique_ptr<Staging> staging = Staging::create(target, loc.getContext());
+  if (!staging)
+    return nullptr;
+  FailureOr<fs::path> file = staging->prepare(staging->name());
+  if (failed(file))
+    return nullptr;
+  reconcile(model);
+  fs::path data = file->native() + ".data";
+  FailureOr<bool> hasData = exportOnnx(model, options, *file, data, loc);
+  if (failed(hasData))
+    return nullptr;
+  if (!*hasData)
+    return staging;
+  staging->companion = data.filename();
+  fs::path place = staging->destinationOf(staging->companion);
+  if (failed(checkReplaceable(place, /*isBundle=*/false,
+                              fileLoc(loc.getContext(), place))))
+    return nullptr;
+  return staging;
+}
+
+std::unique_ptr<Staging> Model::Impl::stage(Specification &copy,
+                                            const fs::path &target, bool isOwn,
+                                            const OnnxOptions &onnx) {
   Location loc = fileLoc(&context, target);
   if (failed(checkTarget(copy, target, loc)))
     return nullptr;
+  // Core ML's rules do not bind it.
+  if (target.extension() == ".onnx")
+    return stageOnnx(copy, target, onnx, loc);
   repairFor(target, copy, brokenBySource);
   if (failed(checkRules(copy, isOwn ? &brokenBySource : nullptr, target, loc)))
     return nullptr;
@@ -398,16 +435,19 @@ Model::Impl::stage(Specification &copy, const fs::path &target, bool isOwn) {
 }
 
 LogicalResult Model::Impl::save(Specification copy, const fs::path &path,
-                                bool isOwn) {
+                                bool isOwn, const OnnxOptions &onnx) {
   fs::path target = withoutTrailingSlash(path);
   if (target == "/dev/null")
     return success();
-  std::unique_ptr<Staging> staging = stage(copy, target, isOwn);
+  std::unique_ptr<Staging> staging = stage(copy, target, isOwn, onnx);
   if (!staging)
     return failure();
   std::optional<TextFormat> format = textFormatOf(target);
   return staging->inTurn([&] {
-    return format ? commitText(copy, *format, *staging) : staging->commit();
+    if (format)
+      return commitText(copy, *format, *staging);
+    return staging->companion.empty() ? staging->commit()
+                                      : Staging::commitTogether(staging.get());
   });
 }
 
@@ -419,23 +459,25 @@ static Specification copyWithProgram(const Specification &model,
   return copyForSaving(std::move(copy));
 }
 
-LogicalResult Model::save(const fs::path &path) {
-  return impl->save(copyForSaving(impl->model), path, /*isOwn=*/true);
+LogicalResult Model::save(const fs::path &path, const OnnxOptions &onnx) {
+  return impl->save(copyForSaving(impl->model), path, /*isOwn=*/true, onnx);
 }
 
-LogicalResult Model::save(ModuleOp program, const fs::path &path) {
+LogicalResult Model::save(ModuleOp program, const fs::path &path,
+                          const OnnxOptions &onnx) {
   return impl->save(copyWithProgram(impl->model, program), path,
-                    llvm::is_contained(programs(), program));
+                    llvm::is_contained(programs(), program), onnx);
 }
 
 LogicalResult Model::saveTogether(ArrayRef<ModuleOp> programs,
-                                  ArrayRef<fs::path> paths) {
+                                  ArrayRef<fs::path> paths,
+                                  const OnnxOptions &onnx) {
   std::vector<std::unique_ptr<Staging>> staged;
   for (auto [program, path] : llvm::zip_equal(programs, paths)) {
     Specification copy = copyWithProgram(impl->model, program);
     if (!staged.emplace_back(
             impl->stage(copy, withoutTrailingSlash(path),
-                        llvm::is_contained(this->programs(), program))))
+                        llvm::is_contained(this->programs(), program), onnx)))
       return failure();
   }
   if (staged.empty())

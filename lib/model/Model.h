@@ -1,7 +1,8 @@
 //===- Model.h - Opens or saves any container -----------------------------===//
 //
 // The container is chosen by the path: `.mil`, `.mlir`, `.mlmodelc` or
-// `.mlpackage`. A model owns one context, and that owns the weight files.
+// `.mlpackage`, and for a save also `.onnx`. A model owns one context, and that
+// owns the weight files.
 //
 // Passes edit only the IR. Whatever the container says of the interface is
 // brought in line with it when it is asked for or saved.
@@ -12,6 +13,7 @@
 #define MIL_LIB_MODEL_MODEL_H
 
 #include "dialect/Ops.h"
+#include "lib/onnx/Options.h"
 #include "lib/package/Description.h"
 
 #include <filesystem>
@@ -74,15 +76,18 @@ public:
   std::unique_ptr<Model> clone() const;
 
   /// The output appears whole or not at all. The IR is left as it was.
-  mlir::LogicalResult save(const std::filesystem::path &path);
+  mlir::LogicalResult save(const std::filesystem::path &path,
+                           const OnnxOptions &onnx = {});
   /// Saves any module of this model's context as a model of its own. Features
   /// that it shares with this model by name keep their description.
   mlir::LogicalResult save(mlir::ModuleOp program,
-                           const std::filesystem::path &path);
+                           const std::filesystem::path &path,
+                           const OnnxOptions &onnx = {});
   /// Saves such modules, which are of use only together, into one folder. No
   /// failure leaves new ones beside old ones, or the first without the rest.
   mlir::LogicalResult saveTogether(llvm::ArrayRef<mlir::ModuleOp> programs,
-                                   llvm::ArrayRef<std::filesystem::path> paths);
+                                   llvm::ArrayRef<std::filesystem::path> paths,
+                                   const OnnxOptions &onnx = {});
 
   /// Whether the model's program, description or weights came from `file`.
   bool wasReadFrom(const std::filesystem::path &file) const;

@@ -119,6 +119,15 @@ void bindModel(nb::module_ &module) {
            [](LoadedModel &self, const std::filesystem::path &path) {
              useModel(self, [&](Model &model) { return model.save(path); });
            })
+      .def("save_onnx",
+           [](LoadedModel &self, const std::filesystem::path &path,
+              const EngineOptions &options, OnnxPrecision precision,
+              bool fusableWeights, bool externalData) {
+             useModel(self, [&](Model &model) {
+               return model.save(path, {options.function, precision,
+                                        fusableWeights, externalData});
+             });
+           })
       .def("text",
            [](LoadedModel &self, bool mlir) {
              std::string text;
@@ -252,6 +261,9 @@ void bindEngine(nb::module_ &module) {
       .value("fp32", Precision::Fp32)
       .value("fp16", Precision::Fp16)
       .value("fast", Precision::Fast);
+  nb::enum_<OnnxPrecision>(module, "OnnxPrecision")
+      .value("declared", OnnxPrecision::Declared)
+      .value("fp32", OnnxPrecision::Fp32);
   nb::enum_<Backend>(module, "Backend")
       .value("jit", Backend::Jit)
       .value("reference", Backend::Reference);

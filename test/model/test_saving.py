@@ -179,4 +179,4 @@ def test_an_interface_that_core_ml_cannot_pass_gets_a_warning(tmp_path):
 
 
 def test_an_unknown_extension_lists_the_known_ones(tmp_path, source):
-    assert ".mil, .mlir, .mlmodelc or .mlpackage" in refusal(source, tmp_path / "m.onnx")
+    assert ".mlmodelc, .mlpackage or .onnx" in refusal(source, tmp_path / "m.tflite")

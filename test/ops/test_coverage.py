@@ -1,20 +1,17 @@
 """No op of the dialect goes without a test of its values."""
 
 import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 
 from support.models import dialect_ops
+from support.op_cases import op_tests
 
 
 def test_every_op_has_a_case():
     tested = set()
-    for path in Path(__file__).parent.glob("test_*.py"):
-        for test in runpy.run_path(str(path)).values():
-            if callable(test) and hasattr(test, "build"):
-                with np.errstate(all="ignore"):
-                    text = test.build().program.text()
-                tested |= set(re.findall(r"^(?:[^=\n(]* = )? *(\w+)\(", text, re.MULTILINE))
+    for test in op_tests().values():
+        with np.errstate(all="ignore"):
+            text = test.build().program.text()
+        tested |= set(re.findall(r"^(?:[^=\n(]* = )? *(\w+)\(", text, re.MULTILINE))
     assert dialect_ops() - tested == set()

@@ -263,7 +263,11 @@ def test_scatters(c):
     expected = scattered(whole, rows, counts, "max")
     c.add("scatter_nd", expected, data=whole, indices=rows[:, None], updates=counts, mode="max")
 
-    # A negative index wraps once, and what is still outside is skipped.
+
+@op_test()
+def test_scatters_outside(c):
+    """A negative index wraps once, and what is still outside is skipped."""
+    x, updates = c.floats(5, 19), c.floats(4, 19)
     wild = np.array([-1, 5, -6, 2**31 - 1])
     expected = scattered(x, [4], updates[:1], "add")
     c.add("scatter", expected, data=x, indices=wild, updates=updates)

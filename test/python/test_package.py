@@ -328,7 +328,7 @@ def test_a_bad_model_has_the_tools_message(tmp_path):
         (lambda m: m.optimize("convert-mil-to-linalg").predict({"x": [1, 2]}), "lowered"),
         (lambda m: m.optimize("mil-palettize{bits=4"), "missing closing '}'"),
         (lambda m: m.optimize("mil-palettize{nbits=4}"), "cannot add 'mil-palettize"),
-        (lambda m: m.save("m.onnx"), "cannot tell the format"),
+        (lambda m: m.save("m.tflite"), "cannot tell the format"),
         (lambda m: m.lint(chip="z9"), "z9"),
         (lambda m: mil_mlir.load(SUM, function_name="z"), "no function 'z'; expected one of main"),
         (lambda m: mil_mlir.load("absent.mlmodelc"), "cannot read"),

@@ -5,6 +5,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "lib/decompose/Parameters.h"
 #include "lib/jit/Jit.h"
 #include "lib/package/ProgramProto.h"
 #include "lib/text/Text.h"
@@ -119,28 +120,6 @@ bool isRefusalOfAttention(StringRef fault) {
          fault.contains("broadcast");
 }
 
-/// Gives the first fault that `check` finds with the program at another size.
-std::string atOtherSizes(
-    const Program &program, bool mayBeRefused,
-    function_ref<std::string(const Program &, const Outcome &)> check) {
-  for (const std::vector<Tensor> &inputs : resizedInputs(program)) {
-    Program resized = {program.module.get().clone(), inputs};
-    Outcome expected = expectationOf(resized);
-    expected.mayBeRefused =
-        mayBeRefused ||
-        llvm::any_of(inputs, [](const Tensor &input) { return !input.size(); });
-    if (std::string fault = check(resized, expected);
-        !fault.empty() &&
-        !(isRefusalOfAttention(fault) && partsEqualExtents(program, inputs)))
-      return fmt::format(
-          "on inputs of {}, {}",
-          fmt::join(llvm::map_to_vector(inputs, std::mem_fn(&Tensor::typeName)),
-                    " "),
-          fault);
-  }
-  return {};
-}
-
 std::string compareRewritten(const Program &copy, const Program &program,
                              const Outcome &expected, double tolerance) {
   std::string fault = compare(runReference(copy), expected, tolerance);
@@ -212,6 +191,34 @@ Check lossyCheck(const std::string &passes) {
             expected.mayBeRefused = original.mayBeRefused;
             return checkPasses(passes, coarse, expected, fp16Tolerance);
           }};
+}
+
+/// A decomposition draws other numbers for an op with no seed, and cannot
+/// reshape to an extent of 0.
+std::string checkDecomposed(const Program &program, const Outcome &expected) {
+  Program copy = program.clone();
+  bool changed = false;
+  std::string fault =
+      applyPasses("mil-decompose", program, copy, expected, changed);
+  WalkResult unseeded = program.function().walk([](Operation *op) {
+    return isa<RandomBernoulliOp, RandomCategoricalOp>(op) &&
+                   Parameters(op).integer("seed") == -1
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  if (!fault.empty() || !changed || unseeded.wasInterrupted())
+    return fault;
+  auto check = [&](const Program &sized, const Outcome &wanted) {
+    copy.inputs = sized.inputs;
+    bool isEmpty = llvm::any_of(
+        sized.inputs, [](const Tensor &input) { return !input.size(); });
+    return isEmpty || failed(wanted.results)
+               ? ""
+               : compareRewritten(copy, sized, wanted, toleranceFor(program));
+  };
+  fault = check(program, expected);
+  return fault.empty() ? atOtherSizes(program, expected.mayBeRefused, check)
+                       : fault;
 }
 
 std::string checkText(const Program &program, const Outcome &expected) {
@@ -385,6 +392,27 @@ std::string checkRules(ModuleOp source, const BrokenRules &broken,
   return {};
 }
 
+std::string atOtherSizes(
+    const Program &program, bool mayBeRefused,
+    function_ref<std::string(const Program &, const Outcome &)> check) {
+  for (const std::vector<Tensor> &inputs : resizedInputs(program)) {
+    Program resized = {program.module.get().clone(), inputs};
+    Outcome expected = expectationOf(resized);
+    expected.mayBeRefused =
+        mayBeRefused ||
+        llvm::any_of(inputs, [](const Tensor &input) { return !input.size(); });
+    if (std::string fault = check(resized, expected);
+        !fault.empty() &&
+        !(isRefusalOfAttention(fault) && partsEqualExtents(program, inputs)))
+      return fmt::format(
+          "on inputs of {}, {}",
+          fmt::join(llvm::map_to_vector(inputs, std::mem_fn(&Tensor::typeName)),
+                    " "),
+          fault);
+  }
+  return {};
+}
+
 std::string textOf(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -392,6 +420,8 @@ std::string textOf(ModuleOp module) {
 }
 
 Check passCheck(const std::string &passes) {
+  if (passes == "mil-decompose")
+    return {passes, checkDecomposed};
   return {passes, [passes](const Program &program, const Outcome &expected) {
             return checkPasses(passes, program, expected,
                                toleranceFor(program));
@@ -433,6 +463,7 @@ std::vector<Check> passChecks(uint64_t seed) {
   std::vector<Check> checks;
   for (const std::string &pass : passes)
     checks.push_back(passCheck(pass));
+  checks.push_back(passCheck("mil-decompose"));
   dice.shuffle(passes);
   passes.resize(dice.between(3, 7));
   checks.push_back(passCheck(llvm::join(passes, ",")));

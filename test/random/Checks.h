@@ -25,6 +25,11 @@ double toleranceFor(const Program &program);
 std::string checkRules(mlir::ModuleOp source, const BrokenRules &broken,
                        mlir::ModuleOp result);
 
+/// Gives the first fault that `check` finds with the program at another size.
+std::string atOtherSizes(
+    const Program &program, bool mayBeRefused,
+    llvm::function_ref<std::string(const Program &, const Outcome &)> check);
+
 /// Each pass alone, and some in an order that follows from `seed`.
 std::vector<Check> passChecks(uint64_t seed);
 /// `passes` is such as `cse,mil-split-attention{heads=1}`.
@@ -34,6 +39,10 @@ Check splitCheck(uint64_t seed);
 std::vector<Check> roundTripChecks(uint64_t seed, Model &model,
                                    const std::filesystem::path &folder);
 std::vector<Check> jitChecks(uint64_t seed);
+/// Call it once, before any process that runs `onnxChecks` is forked.
+void startOnnxJudge(const std::string &command);
+std::vector<Check> onnxChecks(Model &model,
+                              const std::filesystem::path &folder);
 
 } // namespace mil::random
 

@@ -36,8 +36,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-enum class Kind : uint8_t { RoundTrips, Passes, Splits, Jit };
-constexpr std::array kindNames = {"round-trips", "passes", "splits", "jit"};
+enum class Kind : uint8_t { RoundTrips, Passes, Splits, Jit, Onnx };
+constexpr std::array kindNames = {"round-trips", "passes", "splits", "jit",
+                                  "onnx"};
 
 struct Options {
   cl::OptionCategory category{"Random programs"};
@@ -59,7 +60,14 @@ struct Options {
                  clEnumValN(Kind::RoundTrips, "round-trips",
                             "Text and packages are fixed points"),
                  clEnumValN(Kind::Jit, "jit",
-                            "The JIT agrees with the reference evaluator"))};
+                            "The JIT agrees with the reference evaluator"),
+                 clEnumValN(Kind::Onnx, "onnx",
+                            "So does ONNX Runtime, on the export"))};
+  cl::opt<std::string> judge{
+      "onnx-judge",
+      cl::desc("A shell command that runs test/random/onnx_judge.py; the ONNX "
+               "check needs it"),
+      cl::cat(category)};
   cl::opt<bool> mutants{"mutants",
                         cl::desc("Make each program odd or hostile first"),
                         cl::cat(category)};
@@ -236,6 +244,8 @@ private:
       add(Kind::Splits, splitCheck(seed));
     if (options.wants(Kind::Jit))
       add(Kind::Jit, jitChecks(seed));
+    if (options.wants(Kind::Onnx) && !options.judge.empty())
+      add(Kind::Onnx, onnxChecks(*model, scratch));
     return checks;
   }
 
@@ -332,6 +342,11 @@ int main(int argc, char **argv) {
   setenv("MIL_CACHE_DIR", "", /*overwrite=*/1);
   setenv("MIL_CHECK_KERNEL_KEYS", "1", /*overwrite=*/1);
   setenv("MIL_VERIFY_JIT", "1", /*overwrite=*/1);
+
+  if (!options.judge.empty())
+    startOnnxJudge(options.judge);
+  else if (llvm::is_contained(options.kinds, Kind::Onnx))
+    llvm::reportFatalUsageError("--check=onnx needs --onnx-judge");
 
   llvm::SmallString<128> scratch;
   llvm::ExitOnError("error: ")(llvm::errorCodeToError(

@@ -1,6 +1,9 @@
 """Runs mil-random-programs: for about a minute, or in full under MIL_LONG_CHECKS=1."""
 
 import re
+import shlex
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +17,9 @@ from support.models import dialect_ops
     [
         ("", 3000, 50000, {"passes": 0.95, "round-trips": 1, "splits": 0.2}),
         ("", 250, 3000, {"jit": 1}),
+        ("", 600, 5000, {"onnx": 0.9}),
         ("--mutants", 1500, 20000, {"passes": 0.3, "round-trips": 0.3, "splits": 0}),
+        ("--mutants", 600, 5000, {"onnx": 0}),
         ("--mutants", 150, 3000, {"jit": 0.3}),
     ],
 )
@@ -22,6 +27,9 @@ def test_every_program_passes(flags, sampled, whole, floors):
     """`floors` has the checks, and the least share of programs whose numbers each compares."""
     count = whole if LONG_CHECKS else sampled
     arguments = [*flags.split(), f"--check={','.join(floors)}", f"--count={count}"]
+    if "onnx" in floors:
+        judge = [sys.executable, str(Path(__file__).with_name("onnx_judge.py"))]
+        arguments.append(f"--onnx-judge={shlex.join(judge)}")
     done = tool("mil-random-programs", *arguments, "-o", BUILD / "random-failures", timeout=7200)
     assert done.stdout == f"{count} programs, 0 failed\n"
     compared = dict(re.findall(r"([\w-]+): compared the numbers of (\d+)", done.stderr))

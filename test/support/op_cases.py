@@ -11,7 +11,8 @@ an input of the model; a Python scalar, list or string, or `c.const(array)`, bec
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import runpy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ import numpy as np
 import pytest
 
 from .program import Array, Program, Type, Value
-from .tools import run
+from .tools import ROOT, run
 
 
 @dataclass(frozen=True)
@@ -109,14 +110,18 @@ class Cases:
 
     def check(self, folder: Path, engine: str) -> None:
         precision = f"--precision={self.variant.precision}"
-        outputs = run(self.program.save(folder), self.program.inputs, precision, engine=engine)
+        model = self.program.save(folder)
+        faults = self.faults(run(model, self.program.inputs, precision, engine=engine))
+        assert not faults, "\n".join([f"in {folder}:", *map(" ".join, faults.items())])
+
+    def faults(self, outputs: Mapping[str, Array]) -> dict[str, str]:
+        """What is wrong with each output that is."""
         assert self._expected
-        faults = [
-            f"{name} {label}: {fault}"
+        return {
+            name: f"{label}: {fault}"
             for name, (label, expected, exact) in self._expected.items()
             if (fault := self._compare(outputs[name], expected, exact))
-        ]
-        assert not faults, "\n".join([f"in {folder}:", *faults])
+        }
 
     def _compare(self, actual: Array, expected: Array, exact: bool) -> str:
         typed = self.typed(expected)
@@ -159,3 +164,13 @@ def op_test(
         return test
 
     return decorate
+
+
+def op_tests() -> dict[str, Any]:
+    """Each `op_test` of test/ops, by names such as `images.resample`."""
+    return {
+        f"{path.stem.removeprefix('test_')}.{name.removeprefix('test_')}": test
+        for path in sorted((ROOT / "test" / "ops").glob("test_*.py"))
+        for name, test in runpy.run_path(str(path)).items()
+        if callable(test) and hasattr(test, "build")
+    }

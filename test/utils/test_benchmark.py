@@ -7,9 +7,9 @@ import sys
 from xml.etree import ElementTree
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from benchmarking import networks, page, race
 from benchmarking.suites import SUITE_OF, SUITES
 from benchmarking.workloads import Workload, race_onnx

@@ -13,8 +13,35 @@ namespace mil {
 ModelFlags::ModelFlags()
     : input(cl::Positional, cl::desc("<model>"), cl::init("-"),
             cl::cat(toolCategory())),
-      output("o", cl::desc("Save as .mil, .mlir, .mlmodelc or .mlpackage"),
-             cl::value_desc("path"), cl::init("-"), cl::cat(toolCategory())) {}
+      output("o",
+             cl::desc("Save as .mil, .mlir, .mlmodelc, .mlpackage or .onnx"),
+             cl::value_desc("path"), cl::init("-"), cl::cat(toolCategory())),
+      function("function", cl::desc("The function to save as ONNX"),
+               cl::value_desc("name"), cl::cat(toolCategory())),
+      precision(
+          "onnx-precision", cl::desc("The arithmetic of an ONNX model"),
+          cl::values(
+              clEnumValN(OnnxPrecision::Declared, "declared",
+                         "The program's own types (default)"),
+              clEnumValN(OnnxPrecision::Fp32, "fp32",
+                         "fp16 is widened, for a CPU; weights stay small")),
+          cl::cat(toolCategory())),
+      fusableWeights(
+          "onnx-fusable-weights",
+          cl::desc("Let runtimes multiply by integer weights in 8 bits"),
+          cl::cat(toolCategory())),
+      externalData("onnx-external-data",
+                   cl::desc("Put ONNX weights in a side file, even under 2 GB"),
+                   cl::cat(toolCategory())) {}
+
+LogicalResult ModelFlags::check() const {
+  for (const cl::Option *flag : std::array<const cl::Option *, 4>{
+           &function, &precision, &fusableWeights, &externalData})
+    if (flag->getNumOccurrences() && !StringRef(output).ends_with(".onnx"))
+      return reportError(fmt::format(
+          "--{} is for ONNX; expected -o to name a .onnx file", flag->ArgStr));
+  return success();
+}
 
 static bool hasUnsavedWeights(ModuleOp program) {
   auto stopAtUnsaved = [](ConstOp constant) {
@@ -77,8 +104,11 @@ LogicalResult printModel(Model &model, PrintFormat format) {
   return success();
 }
 
-LogicalResult writeModel(Model &model, StringRef path, PrintFormat format) {
-  return path == "-" ? printModel(model, format) : model.save(path.str());
+LogicalResult writeModel(Model &model, const ModelFlags &flags,
+                         PrintFormat format) {
+  return flags.output == "-"
+             ? printModel(model, format)
+             : model.save(flags.output.getValue(), flags.onnx());
 }
 
 LogicalResult checkExtension(StringRef path, StringRef flag,

@@ -13,8 +13,18 @@ namespace mil {
 struct ModelFlags {
   ModelFlags();
 
+  /// Refuses the flags for ONNX unless the output is that.
+  mlir::LogicalResult check() const;
+  OnnxOptions onnx() const {
+    return {function, precision, fusableWeights, externalData};
+  }
+
   llvm::cl::opt<std::string> input;
   llvm::cl::opt<std::string> output;
+  llvm::cl::opt<std::string> function;
+  llvm::cl::opt<OnnxPrecision> precision;
+  llvm::cl::opt<bool> fusableWeights;
+  llvm::cl::opt<bool> externalData;
 };
 
 enum class PrintFormat : uint8_t {
@@ -29,9 +39,9 @@ enum class PrintFormat : uint8_t {
 /// Prints the model's text alone. Prints nothing if it fails.
 mlir::LogicalResult printModel(Model &model, PrintFormat format);
 
-/// Prints to standard output if `path` is `-`. Otherwise saves the
-/// model in the container that `path` names.
-mlir::LogicalResult writeModel(Model &model, llvm::StringRef path,
+/// Prints to standard output if the output is `-`. Otherwise saves the
+/// model in the container that it names.
+mlir::LogicalResult writeModel(Model &model, const ModelFlags &flags,
                                PrintFormat format);
 
 /// Refuses a `path` whose extension contradicts the format that `flag` chose.

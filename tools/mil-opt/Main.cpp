@@ -70,7 +70,7 @@ static bool wantsOnlyReport(const PassPipelineCLParser &pipeline) {
 static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   if (toMIL && failed(checkExtension(paths.output, "--export-mil", ".mil")))
     return failure();
-  if (failed(checkSplitFlags(paths.output)))
+  if (failed(paths.check()) || failed(checkSplitFlags(paths.output)))
     return failure();
   PrintFormat format = toMIL ? PrintFormat::MIL : PrintFormat::BriefMLIR;
   DialectRegistry dialects;
@@ -119,8 +119,8 @@ static LogicalResult optimize(const PassPipelineCLParser &pipeline) {
   if (before)
     after.emplace(*model);
   TimingScope writing = timing.nest("Output");
-  if (failed(wantsParts() ? saveParts(*model, paths.output)
-                          : writeModel(*model, paths.output, format)))
+  if (failed(wantsParts() ? saveParts(*model, paths.output, paths.onnx())
+                          : writeModel(*model, paths, format)))
     return failure();
   if (after)
     printSummary(*before, *after, llvm::errs());

@@ -55,7 +55,8 @@ static fs::path pathOfPart(StringRef output, size_t number) {
       fmt::format(".part{}{}", number, path.extension().string()));
 }
 
-LogicalResult saveParts(Model &model, StringRef output) {
+LogicalResult saveParts(Model &model, StringRef output,
+                        const OnnxOptions &onnx) {
   if (model.isPipeline())
     return reportError("cannot split a pipeline; its stages are models that "
                        "can be split one by one");
@@ -69,7 +70,7 @@ LogicalResult saveParts(Model &model, StringRef output) {
     programs.push_back(*part);
     paths.push_back(pathOfPart(output, programs.size()));
   }
-  if (failed(model.saveTogether(programs, paths)))
+  if (failed(model.saveTogether(programs, paths, onnx)))
     return failure();
   for (auto [program, path] : llvm::zip(programs, paths))
     llvm::outs() << fmt::format(

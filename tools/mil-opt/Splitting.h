@@ -14,7 +14,8 @@ bool wantsParts();
 mlir::LogicalResult checkSplitFlags(llvm::StringRef output);
 
 /// For `OUT.mlmodelc`, saves `OUT.part1.mlmodelc` and so on, and lists them.
-mlir::LogicalResult saveParts(Model &model, llvm::StringRef output);
+mlir::LogicalResult saveParts(Model &model, llvm::StringRef output,
+                              const OnnxOptions &onnx);
 
 } // namespace mil
 

@@ -33,6 +33,8 @@ static LogicalResult translate() {
       (toMIL && failed(checkExtension(paths.output, "--export-mil", ".mil"))))
     return failure();
 
+  if (failed(paths.check()))
+    return failure();
   std::unique_ptr<Model> model = Model::load(paths.input.getValue());
   if (!model)
     return failure();
@@ -40,7 +42,7 @@ static LogicalResult translate() {
     for (ModuleOp program : model->programs())
       if (failed(fillRandomWeights(program, seed)))
         return failure();
-  return writeModel(*model, paths.output,
+  return writeModel(*model, paths,
                     toMIL ? PrintFormat::MIL : PrintFormat::MLIR);
 }
 
@@ -49,7 +51,7 @@ int main(int argc, char **argv) {
   registerAsmPrinterCLOptions();
   parseCommandLine(argc, argv,
                    "Converts a Core ML program between .mil, .mlir, .mlmodelc "
-                   "and .mlpackage.\n"
+                   "and .mlpackage, or exports it as .onnx.\n"
                    "With no model, or with -, reads MIL or MLIR text from "
                    "standard input.\n");
   return exitCode(translate());

@@ -42,6 +42,10 @@ class Precision(enum.Enum):
     fp16 = 1
     fast = 2
 
+class OnnxPrecision(enum.Enum):
+    declared = 0
+    fp32 = 1
+
 class Backend(enum.Enum):
     jit = 0
     reference = 1
@@ -56,6 +60,15 @@ class Model:
     def function_names(self) -> list[str]: ...
     def after_passes(self, pipeline: str, /) -> tuple[Model, str]: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
+    def save_onnx(
+        self,
+        path: str | os.PathLike[str],
+        options: Options,
+        precision: OnnxPrecision,
+        fusable_weights: bool,
+        external_data: bool,
+        /,
+    ) -> None: ...
     def text(self, mlir: bool, /) -> str: ...
     def check_function(self, name: str, /) -> None: ...
     def fill_random_weights(self, seed: int, /) -> None: ...

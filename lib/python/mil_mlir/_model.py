@@ -203,9 +203,26 @@ class Model(Compressions):
             shutil.rmtree(package, ignore_errors=True)
             raise
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the `.mlpackage`, `.mlmodelc`, `.mil` or `.mlir`, whole or not at all."""
-        self._model.save(path)
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        onnx_precision: Literal["declared", "fp32"] = "declared",
+        onnx_fusable_weights: bool = False,
+        onnx_external_data: bool = False,
+    ) -> None:
+        """Writes the `.mlpackage`, `.mlmodelc`, `.mil`, `.mlir` or `.onnx`, whole or not at all.
+
+        ONNX holds this model's one function. The options are mil-translate's flags.
+        """
+        precision = _choose(_core.OnnxPrecision, onnx_precision, "ONNX precision")
+        flags = (onnx_fusable_weights, onnx_external_data)
+        if Path(path).suffix == ".onnx":
+            self._model.save_onnx(path, self._options, precision, *flags)
+        elif onnx_precision != "declared" or any(flags):
+            raise ValueError(f"the options are for ONNX; expected '{path}' to end in .onnx")
+        else:
+            self._model.save(path)
 
     def edit(self, function_name: str | None = None, *, stage: int | None = None) -> Graph:
         """A copy of one function to edit, by default the one that this model runs.
