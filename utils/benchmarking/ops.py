@@ -144,7 +144,7 @@ BOUNDED = {"log", "asin", "pow"}
 
 def save_case(case: Case, arrays: Mapping[str, Any], results: Sequence[Any], folder: Path) -> Path:
     program = Program()
-    operands = {name: program.input(name, arrays[name]) for name in case.inputs}
+    operands: dict[str, Any] = {name: program.input(name, arrays[name]) for name in case.inputs}
     if case.weight:
         operands["weight"] = program.const(arrays["weight"], blob=True)
     outputs = program.ops(case.kind, results, **operands, **case.parameters)

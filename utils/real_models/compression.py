@@ -15,7 +15,7 @@ from support import optimize, run, tool
 from support.calibration import save_samples
 from support.models import weight_file_size
 
-from . import census, datasets
+from . import datasets, stock
 from .convert import cached, package
 from .minilm import MiniLm
 from .resnet import ResNet
@@ -45,7 +45,8 @@ def damage(model: Path, small: Path, samples: Path, output: str) -> Any:
 
 
 def check_language_model(scratch: Path) -> bool:
-    model, small, passed = census.package("smollm2"), scratch / "small.mlpackage", True
+    model = stock.folder_of("smollm2") / "model.mlpackage"
+    small, passed = scratch / "small.mlpackage", True
     samples, unseen = (
         folder_of("smollm2", part, datasets.passages(part, count))
         for part, count in enumerate((32, 4))
