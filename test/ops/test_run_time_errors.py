@@ -117,6 +117,13 @@ def test_a_computed_weight_has_fixed_extents(tmp_path, engine):
     assert "rnn 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
 
 
+def test_an_op_that_is_only_measured_is_still_checked(tmp_path, engine):
+    p = Program()
+    bad = p.op("linear", Type("fp32", [None, 4]), name="bad", x=open_input(p, "x", X), weight=X.T)
+    p.output(p.op("shape", Type("int32", [2]), x=bad))
+    assert "linear 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
 def test_unknown_op_is_named(tmp_path, engine):
     p = Program()
     p.output(p.op("from_the_future", X, name="bad", x=p.input("x", X)))

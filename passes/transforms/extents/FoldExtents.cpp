@@ -11,6 +11,7 @@
 #include "dialect/Constants.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/transforms/PinSqueezes.h"
 #include "passes/transforms/Rewriting.h"
@@ -63,6 +64,8 @@ public:
 
   /// Gives whether anything changed.
   FailureOr<bool> run();
+  /// Erases what is dead after `run`, and has no checks to keep.
+  void removeDead();
 
 private:
   void refineTypes(Operation *op);
@@ -244,6 +247,19 @@ FailureOr<bool> Folder::run() {
   return changed;
 }
 
+void Folder::removeDead() {
+  if (!options.keepsChecks) {
+    removeDeadOps(function);
+    return;
+  }
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](MILOp known) {
+    Operation *op = known;
+    if (op->getNumResults() == 1 && op->use_empty() &&
+        measured.contains(op->getResult(0)))
+      op->erase();
+  });
+}
+
 struct FoldExtentsPass : impl::FoldExtentsPassBase<FoldExtentsPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
@@ -266,10 +282,12 @@ LogicalResult foldExtents(func::FuncOp function,
   // Real models settle in five.
   constexpr int mostSweeps = 16;
   FailureOr<bool> changed = true;
-  removeDeadOps(function);
-  for (int sweep = 0; sweep < mostSweeps && changed.value_or(false); ++sweep) {
-    changed = Folder(function, options).run();
+  if (!options.keepsChecks)
     removeDeadOps(function);
+  for (int sweep = 0; sweep < mostSweeps && changed.value_or(false); ++sweep) {
+    Folder folder(function, options);
+    changed = folder.run();
+    folder.removeDead();
   }
   updateResultTypes(function);
   return success(succeeded(changed));

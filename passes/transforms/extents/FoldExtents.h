@@ -9,8 +9,8 @@ namespace mil {
 
 struct FoldExtentsOptions {
   /// Relies on no op's demands on its operands, so that inputs whose extents
-  /// disagree are still refused. For an engine, which must report them. An op
-  /// whose result is unused, or only measured, goes with its checks even so.
+  /// disagree are still refused. For an engine, which must report them. Ops on
+  /// data stay for their checks, even if their results are no longer used.
   bool keepsChecks = false;
 };
 
