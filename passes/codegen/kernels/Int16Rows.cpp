@@ -168,17 +168,27 @@ private:
   /// Each row's integers times those of the weight, less its fixed zero point.
   Vals multiplyIntegers(Emitter &e, const StripDecoder &strip, Val first,
                         ArrayRef<Terms::Part> parts) const {
-    Vals sums;
-    for (const Terms::Part &part : parts)
-      sums.push_back(broadcast(part.sum.load() *
-                                   (format.storesZero ? 0 : -format.fixedZero),
-                               target.lanes));
+    // Without an instruction for pairs, their halves are added only at the end.
+    const bool isApart = target.widensProducts;
+    Type word = e.getI32Type();
+    auto widen = [&](Val pairs) {
+      return convert(bitcast(pairs, e.getI16Type()), word);
+    };
+    Vals sums(parts.size(),
+              broadcast(e.integer(0, word), (isApart ? 2 : 1) * target.lanes));
     strip.decodePairs(first, terms.blockDepth, [&](int pair, Val weights) {
-      for (auto [part, sum] : llvm::zip(parts, sums))
-        sum = addPairProducts(
-            target, broadcast((part.pairs + pair).load(), target.lanes),
-            weights, sum);
+      for (auto [part, sum] : llvm::zip(parts, sums)) {
+        Val own = broadcast((part.pairs + pair).load(), target.lanes);
+        sum = isApart ? sum + widen(own) * widen(weights)
+                      : addPairProducts(target, own, weights, sum);
+      }
     });
+    for (auto [part, sum] : llvm::zip(parts, sums)) {
+      if (isApart)
+        sum = everyOtherLane(sum, 0) + everyOtherLane(sum, 1);
+      if (!format.storesZero)
+        sum = sum - part.sum.load() * format.fixedZero;
+    }
     return sums;
   }
 

@@ -21,6 +21,7 @@ static bool describe(const llvm::MCSubtargetInfo &, Target &target) {
   target.lanes = 4;
   target.registers = 32;
   target.convertsHalves = true;
+  target.widensProducts = true;
   target.byteLookup =
       target.groupLookup = {.inOneRegister = "llvm.aarch64.neon.tbl1",
                             .inFourRegisters = "llvm.aarch64.neon.tbl4"};

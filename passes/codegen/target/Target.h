@@ -53,6 +53,8 @@ struct Target {
   /// The same, with a table of its own for each 16 bytes.
   ByteLookup groupLookup;
   PairDot pairDot;
+  /// Whether one instruction adds 16-bit products to 32-bit lanes, one to each.
+  bool widensProducts = false;
 };
 
 /// `cpu` is an LLVM name for an x86-64 or AArch64 CPU; empty is this machine's.
