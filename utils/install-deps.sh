@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the build needs on Debian, with --tests what the tests and linters need, and with
-# --models what the real models and the benchmark need. It does nothing when all is there. It runs
-# as root, or as a user with sudo.
+# --models what the real models and the benchmark need; --llama adds the benchmark's llama.cpp to
+# those. It does nothing when all is there. It runs as root, or as a user with sudo.
 
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
@@ -43,7 +43,7 @@ install_packages() {
 
 # install_python_packages REQUIREMENTS VENV [PIP FLAG...]
 install_python_packages() {
-  local installed=$2/mil-requirements.txt
+  local installed=$2/mil-${1##*/}
   cmp -s "$1" "$installed" && return
   heading "Installing Python packages in $2"
   [[ -x $2/bin/pip ]] || python3 -m venv "$2"
@@ -64,8 +64,13 @@ case $* in
   # Compiling all of PyTorch ahead would take longer than the smallest model's check.
   install_python_packages utils/requirements-models.txt "$models/venv" --no-compile
   ;;
+--llama)
+  "$root/utils/install-deps.sh" --models
+  install_packages g++
+  install_python_packages utils/requirements-llama.txt "$models/venv"
+  ;;
 *)
-  echo "usage: $0 [--tests | --models]" >&2
+  echo "usage: $0 [--tests | --models | --llama]" >&2
   exit 1
   ;;
 esac

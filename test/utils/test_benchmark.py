@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import onnx
-from benchmarking import networks, page, race
+from benchmarking import language, networks, page, race
 from benchmarking.suites import SUITE_OF, SUITES
 from benchmarking.workloads import Workload, race_onnx
 from support import ROOT, Program
@@ -66,6 +66,26 @@ def test_runners_that_the_machine_cannot_tell_apart_get_no_column(tmp_path):
     text = (tmp_path / "b.md").read_text()
     assert "| `vit` | 1.00 | 20.0 | 10.0 | 60.0 | 30.0 | 1.50 | 3.00 |" in text
     assert "bf16" not in text + (tmp_path / "b.svg").read_text()
+
+
+def test_a_language_model_has_a_table_for_each_step(tmp_path):
+    runners = [f"{runner}, {step}" for step in language.STEPS for runner in language.LABELS]
+    results = {"smollm2-int4": result(runners, [9, 4, 6, 12, 10, 8, 500, 300, 600])}
+    for figures in results["smollm2-int4"]["runners"].values():
+        figures["divergence"] = 0.25
+    text = language.render(results)
+    assert "| `smollm2-int4` | 9.00 | 4.00 | 6.00 | 1.50 |" in text
+    assert "| `smollm2-int4` | 500 | 300 | 600 | 2.00 |" in text
+    assert "| `smollm2-int4` | 0.2500 | 0.2500 | 0.2500 |" in text
+    headline = language.headline(results)
+    assert "decodes 0.80 to 1.50 times" in headline and "a prompt 2.00 times" in headline
+    assert headline.endswith("We lose on `smollm2-int4` (0.80) at token 1,024.")
+
+
+def test_divergence_is_that_of_the_probabilities():
+    expected, found = np.log([[0.5, 0.5]]), np.log([[0.25, 0.75]]) + 7
+    assert language.divergence(expected, found) == pytest.approx(np.log(4 / 3) / 2, abs=1e-3)
+    assert language.divergence(expected, found * np.nan) is None
 
 
 def test_the_headlines_name_the_losses(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from . import networks, ops, reference
+from . import language, networks, ops, reference
 from .markdown import Results
 from .race import Json
 
@@ -27,5 +27,10 @@ class Suite(Protocol):
         """Its item in the README, if it has one."""
 
 
-SUITES: dict[str, Suite] = {"networks": networks, "ops": ops, "reference": reference}
+SUITES: dict[str, Suite] = {
+    "language": language,
+    "networks": networks,
+    "ops": ops,
+    "reference": reference,
+}
 SUITE_OF = {name: suite for suite in SUITES.values() for name in suite.NAMES}
