@@ -80,8 +80,12 @@ def test_repeated_key_heads_are_not_copied(attend, dynamic, tmp_path):
     source = tmp_path / "model.mlmodelc"
     Rewritten(source).check(g, engine="jit")
     plan = tool("mil-opt", source, "--mil-print-plan").stdout
-    assert plan.count("launch attention") == len(REPEATS)
-    assert plan.count("launch ") == len(REPEATS)
+    # Flexible queries get a kernel for many and one for few, which copies only the mask.
+    attentions = len(REPEATS) * (2 if dynamic else 1)
+    masks = [f"in{4 * index + 3}" for index in range(len(REPEATS)) if dynamic]
+    assert plan.count("launch attention") == attentions
+    assert all(f"launch map({mask})" in plan for mask in masks)
+    assert plan.count("launch ") == attentions + len(masks)
 
 
 def test_heads_in_no_regular_order_stay_gathered(tmp_path):

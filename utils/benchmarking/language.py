@@ -128,8 +128,8 @@ def headline(results: Results) -> str:
     decoding = [x for step in STEPS if step != PREFILL for x in ratios[step].values()]
     lost = "; ".join(f"{names} at {step}" for step in STEPS if (names := losses(ratios[step])))
     return (
-        f"**SmolLM2-135M**, in {len(results)} forms of weights and with `--precision=fast`, decodes "
-        f"{span(decoding)} times as fast as in llama.cpp, and reads a prompt "
+        f"**SmolLM2-135M**, in {len(results)} forms of weights and with `--precision=fast`, "
+        f"decodes {span(decoding)} times as fast as in llama.cpp, and reads a prompt "
         f"{span(ratios[PREFILL].values())} times as fast."
         + (f" We lose on {lost}." if lost else "")
     )

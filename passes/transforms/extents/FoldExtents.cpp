@@ -156,6 +156,10 @@ Value Folder::recompute(Operation *op, const Exprs &elements) {
 }
 
 LogicalResult Folder::foldArithmetic(Operation *op, const Exprs &elements) {
+  auto mayBeEmpty = [&](AffineExpr element) {
+    return isa<AffineSymbolExpr>(element) &&
+           extents.rangeOf(element).contains(0);
+  };
   Value result = op->getResult(0), same;
   if (llvm::all_of(elements, llvm::IsaPred<AffineConstantExpr>)) {
     auto numbers = llvm::map_to_vector(elements, [](AffineExpr element) {
@@ -169,6 +173,9 @@ LogicalResult Folder::foldArithmetic(Operation *op, const Exprs &elements) {
     if (failed(constant))
       return failure();
     same = *constant;
+  } else if (options.keepsChecks && llvm::any_of(elements, mayBeEmpty)) {
+    // It stays: the lowering refuses a 0 in a reshape's shape that it sees to
+    // be an extent, and copies for any other.
   } else if (!(same = holders.find(result.getType(), elements, op))) {
     same = recompute(op, elements);
     holders.add(same ? same : result);
