@@ -1,6 +1,8 @@
 """Single ops in fp32, at the sizes that models give them, beside PyTorch."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -158,6 +160,18 @@ def save_case(case: Case, arrays: Mapping[str, Any], results: Sequence[Any], fol
     return program.save(folder / "op.mlmodelc")
 
 
+@contextmanager
+def core_of_its_own() -> Iterator[None]:
+    """Keeps the other threads off this one's core. OpenMP's spin, and crawl if they share one."""
+    cores = sorted(os.sched_getaffinity(0))
+    for thread in (int(task.name) for task in Path("/proc/self/task").iterdir()):
+        os.sched_setaffinity(thread, cores[:1] if thread == os.getpid() else cores[1:] or cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def measure(name: str, scratch: Path) -> Json:
     import torch
 
@@ -171,7 +185,8 @@ def measure(name: str, scratch: Path) -> Json:
     model = save_case(case, {key: x.numpy() for key, x in tensors.items()}, results, scratch)
 
     def pytorch(calls: int) -> Json:
-        return {"ms": median_ms(lambda: case.peer(torch, *tensors.values()), calls)}
+        with core_of_its_own():
+            return {"ms": median_ms(lambda: case.peer(torch, *tensors.values()), calls)}
 
     ours = MilRun(model, scratch / "inputs.npz", scratch)
     figures = race({"default": ours, "pytorch": pytorch}, 2 * CALLS)
