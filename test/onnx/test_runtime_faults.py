@@ -48,3 +48,16 @@ def test_a_hard_swish_is_one_node(tmp_path, threshold):
     p.output(p.op("mul", x, name="y", x=kept, y=gate))
     kinds = check(p, (x >= threshold) * x * np.clip(x / 6 + 0.5, 0, 1), tmp_path)
     assert (kinds == ["HardSwish"]) == (threshold == -3)
+
+
+@pytest.mark.parametrize("kind", ["max_pool", "avg_pool"])
+@pytest.mark.parametrize("border", [1, 2])
+def test_a_pool_of_zero_padding(tmp_path, kind, border):
+    p, x = Program(), -RNG.random((1, 2, 4, 4))
+    padded = np.pad(x, [(0, 0), (0, 0), (border, border), (border, border)])
+    windows = padded.reshape(1, 2, 2 + border, 2, 2 + border, 2)
+    expected = (np.max if kind == "max_pool" else np.mean)(windows, axis=(3, 5))
+    wide = p.op("pad", padded, x=p.input("x", x), pad=[border] * 4)
+    options = {"kernel_sizes": [2, 2], "strides": [2, 2], "pad_type": "valid"}
+    p.output(p.op(kind, expected, name="y", x=wide, **options))
+    check(p, expected, tmp_path)

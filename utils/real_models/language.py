@@ -12,6 +12,9 @@ import transformers
 
 from support import BUILD
 from support.guides import follow
+from support.onnx_runs import Session
+from support.onnx_runs import export as export_onnx
+from support.program import Array
 
 from .stock import SMOLLM2, folder_of
 
@@ -26,8 +29,22 @@ def export(folder: Path, prompt: str) -> None:
     )
 
 
+def generate_in_onnx(package: Path, folder: Path, prompt: list[int], count: int) -> list[int]:
+    """Greedy tokens from ONNX Runtime, whose cache passes from call to call."""
+    session = Session(export_onnx(package, folder / "llm.onnx", "--onnx-precision=fp32"))
+    tokens, new = list(prompt), len(prompt)
+    cache: dict[str, Array] = {}
+    for _ in range(count):
+        mask = np.triu(np.full((1, 1, new, len(tokens)), -np.inf), len(tokens) - new + 1)
+        found = session.run({"input_ids": [tokens[-new:]], "mask": mask, **cache})
+        cache = {name: found[f"{name}_out"] for name in ("keys", "values")}
+        tokens.append(int(found["logits"][0, -1].argmax()))
+        new = 1
+    return tokens[len(prompt) :]
+
+
 def check(folder: Path) -> bool:
-    """Whether the guide's greedy tokens are PyTorch's."""
+    """Whether the guide's greedy tokens are PyTorch's, and those of the export to ONNX."""
     sys.path.insert(0, str(BUILD / "python"))
     steps = follow("language-model.md", folder)
     prompt, tokens = steps["prompt"], steps["tokens"]
@@ -36,7 +53,9 @@ def check(folder: Path) -> bool:
     same = int((logits.argmax(-1) == torch.tensor(tokens)).sum())
     text = transformers.AutoTokenizer.from_pretrained(SMOLLM2).decode(tokens)
     print(f"{same} of {len(tokens)} tokens are PyTorch's: {text!r}")
-    return same == len(tokens)
+    exported = generate_in_onnx(folder / "llm.mlpackage", folder, prompt, len(tokens))
+    print(f"ONNX Runtime gives {'the same' if exported == tokens else 'other'} tokens")
+    return same == len(tokens) and exported == tokens
 
 
 def main() -> int:

@@ -209,8 +209,7 @@ static Results pool(Site &s) {
       settings.emplace_back("count_include_pad", !excludes);
     return x.apply(kind, {}, settings);
   }
-  // ONNX Runtime would fold zeros of this sign back into the pool.
-  double outside = isMax ? -INFINITY : -0.0;
+  double outside = isMax ? -INFINITY : 0;
   Wire y = x.pad(borders.ofAllAxes(), outside).apply(kind, {}, settings);
   if (!excludes)
     return y;
