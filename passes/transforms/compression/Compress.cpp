@@ -192,7 +192,8 @@ struct CompressPass : impl::CompressPassBase<CompressPass> {
           bytes = std::min(bytes, fileBytes(weight, setting));
       least += bytes;
       const Setting &oldest = *std::ranges::min_element(settings, {}, opsetFor);
-      if (failed(checkOpset(weight, newestPartOf(oldest), opsetFor(oldest))))
+      if (failed(checkOpset(weight, "the oldest of these forms",
+                            opsetFor(oldest))))
         return failure();
     }
     if (isTooOld)
