@@ -398,11 +398,13 @@ std::string atOtherSizes(
   for (const std::vector<Tensor> &inputs : resizedInputs(program)) {
     Program resized = {program.module.get().clone(), inputs};
     Outcome expected = expectationOf(resized);
-    expected.mayBeRefused =
-        mayBeRefused ||
-        llvm::any_of(inputs, [](const Tensor &input) { return !input.size(); });
-    if (std::string fault = check(resized, expected);
-        !fault.empty() &&
+    expected.mayBeRefused = mayBeRefused;
+    std::string fault = check(resized, expected);
+    if (!fault.empty() && meetsEmptyTensor(resized)) {
+      expected.mayBeRefused = true;
+      fault = check(resized, expected);
+    }
+    if (!fault.empty() &&
         !(isRefusalOfAttention(fault) && partsEqualExtents(program, inputs)))
       return fmt::format(
           "on inputs of {}, {}",

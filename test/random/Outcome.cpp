@@ -73,6 +73,20 @@ Outcome runReference(const Program &program, Precision precision) {
   });
 }
 
+bool meetsEmptyTensor(const Program &program) {
+  bool found = false;
+  auto look = [&](Operation *op, ArrayRef<Tensor> operands, ArrayRef<Tensor>) {
+    for (auto [value, tensor] : llvm::zip(op->getOperands(), operands))
+      found |= isa<RankedTensorType>(value.getType()) && tensor.size() == 0;
+  };
+  observe(program, [&]() -> Results {
+    FailureOr<std::unique_ptr<Executable>> executable =
+        compileReference(program.function(), Precision::Fp32, look);
+    return failed(executable) ? Results() : run(**executable, program);
+  });
+  return found;
+}
+
 Outcome expectationOf(const Program &program) {
   Outcome outcome = runReference(program);
   outcome.isWellConditioned =

@@ -32,6 +32,8 @@ mlir::FailureOr<std::vector<Tensor>> run(Executable &executable,
                                          const Program &program);
 Outcome runReference(const Program &program,
                      Precision precision = Precision::Fp32);
+/// Whether some op reads a tensor with no elements.
+bool meetsEmptyTensor(const Program &program);
 /// As `runReference`, and finds out whether the program is well conditioned.
 Outcome expectationOf(const Program &program);
 
