@@ -54,9 +54,10 @@ LogicalResult SelfCheck::takeBaseline(Checked &function) const {
     return drift;
   };
   FailureOr<Changes> changes = stabilize(samples.function, measure);
-  if (succeeded(changes))
-    function.changes = *std::move(changes);
-  return changes;
+  if (failed(changes))
+    return failure();
+  function.changes = *std::move(changes);
+  return success();
 }
 
 LogicalResult SelfCheck::repair(Checked &function) const {

@@ -280,7 +280,7 @@ LogicalResult Stabilizer::giveUp(const Drift &drift) {
   for (auto [value, share] : attributeError(function, drift, drift.tolerance))
     if (value.getDefiningOp() && share > 0)
       return blame(value.getDefiningOp(), "adds the most error; " + message);
-  for (auto [value, name] : resultsOf(function))
+  for (const auto &[value, name] : resultsOf(function))
     if (name == worst.name && value.getDefiningOp())
       return blame(value.getDefiningOp(), message);
   return emitError(sourceLoc(function.getLoc()), message);
