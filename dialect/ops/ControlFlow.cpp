@@ -2,6 +2,7 @@
 
 #include "dialect/ops/Checks.h"
 #include "dialect/ops/Families.h"
+#include "dialect/ops/RegionEdges.h"
 
 #define GET_OP_CLASSES
 #include "dialect/ops/ControlFlow.cpp.inc"
@@ -53,7 +54,7 @@ void CondOp::getSuccessorRegions(RegionBranchPoint point,
   if (point.isParent())
     regions.append({&getThenRegion(), &getElseRegion()});
   else
-    regions.emplace_back(getOperation(), getResults());
+    regions.push_back(exitTo(*this, getResults()));
 }
 
 /// The block that a constant `pred` selects, or null.
@@ -107,18 +108,17 @@ LogicalResult WhileLoopOp::inferTypes(TypeInference &infer) {
 // through it. They have edges of their own to the body and to the results.
 void WhileLoopOp::getSuccessorRegions(
     RegionBranchPoint point, SmallVectorImpl<RegionSuccessor> &regions) {
-  Operation *from = point.getTerminatorPredecessorOrNull();
-  if (from && from->getParentRegion() == &getCondRegion()) {
+  if (regionLeftBy(point) == &getCondRegion()) {
     regions.emplace_back(&getBodyRegion());
-    regions.emplace_back(getOperation(), getResults().take_front(0));
+    regions.push_back(exitTo(*this, getResults().take_front(0)));
     return;
   }
   for (Region *region : getRegions())
     regions.emplace_back(region, region->getArguments());
-  regions.emplace_back(getOperation(), getResults());
+  regions.push_back(exitTo(*this, getResults()));
 }
 
-OperandRange WhileLoopOp::getEntrySuccessorOperands(RegionSuccessor) {
+OperandRange WhileLoopOp::getEntrySuccessorOperands(EdgeTarget) {
   return getLoopVars();
 }
 

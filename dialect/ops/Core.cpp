@@ -2,6 +2,7 @@
 
 #include "dialect/Names.h"
 #include "dialect/ops/Families.h"
+#include "dialect/ops/RegionEdges.h"
 #include "mlir/IR/Builders.h"
 
 #define GET_OP_CLASSES
@@ -13,7 +14,7 @@ namespace mil {
 
 OpFoldResult ConstOp::fold(FoldAdaptor) { return getVal(); }
 
-MutableOperandRange YieldOp::getMutableSuccessorOperands(RegionSuccessor) {
+MutableOperandRange YieldOp::getMutableSuccessorOperands(EdgeTarget) {
   // A loop's test decides where control goes, and is not passed on.
   auto loop = dyn_cast<WhileLoopOp>((*this)->getParentOp());
   if (loop && (*this)->getParentRegion() == &loop.getCondRegion())
@@ -25,8 +26,7 @@ void YieldOp::getSuccessorRegions(ArrayRef<Attribute>,
                                   SmallVectorImpl<RegionSuccessor> &regions) {
   // Where the blocks of an opaque op lead is unknown.
   if (auto parent = dyn_cast<RegionBranchOpInterface>((*this)->getParentOp()))
-    parent.getSuccessorRegions(
-        cast<RegionBranchTerminatorOpInterface>(getOperation()), regions);
+    parent.getSuccessorRegions(edgeFrom(*this), regions);
 }
 
 LogicalResult OpaqueOp::verify() {

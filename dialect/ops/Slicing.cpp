@@ -2,6 +2,7 @@
 
 #include "dialect/ops/Checks.h"
 #include "dialect/ops/Families.h"
+#include "lib/support/Sum.h"
 
 #define GET_OP_CLASSES
 #include "dialect/ops/Slicing.cpp.inc"
@@ -65,7 +66,7 @@ static FailureOr<Extents> partSizes(SplitOp op, TypeInference &infer,
       return infer.error(
           "split_sizes is {}; expected {} elements, as num_splits says",
           spellShape(*sizes), *count);
-    if (!mayEqual(llvm::sum_of(*sizes), extent))
+    if (!mayEqual(sumOf(*sizes), extent))
       return infer.error("split_sizes is {}; expected a sum of {}",
                          spellShape(*sizes), extent);
     return *sizes;

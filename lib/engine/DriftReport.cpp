@@ -110,8 +110,10 @@ public:
         output.error = std::max(found->second.error, output.error);
         found->second = output;
       }
-    auto entries = llvm::make_second_range(whole);
-    return {entries.begin(), entries.end()};
+    std::vector<OutputDrift> entries;
+    for (const auto &[name, output] : whole)
+      entries.push_back(output);
+    return entries;
   }
 
 private:

@@ -2,6 +2,7 @@
 
 #include "lib/engine/LoadedModel.h"
 
+#include "dialect/FailPass.h"
 #include "dialect/Notices.h"
 #include "lib/engine/HostScope.h"
 #include "lib/model/Diagnostics.h"
@@ -81,7 +82,7 @@ public:
 
   void runBeforePass(Pass *pass, Operation *) override {
     if (isInterrupted())
-      signalPassFailure(pass);
+      failPass(pass);
   }
 
 private:

@@ -92,11 +92,13 @@ static LogicalResult unpackContainer(Attribute attribute, Location loc,
   for (NamedAttribute field : fields) {
     Attribute value = field.getValue();
     if (!llvm::StringSwitch<bool>(field.getName())
-             .Cases({"kind", "specification"}, isa<IntegerAttr>(value))
-             .Cases({"description", "remainder", "name"},
-                    isa<StringAttr>(value))
-             .Cases({"compiled_files", "package_files"},
-                    isa<DictionaryAttr>(value))
+             .Case("kind", isa<IntegerAttr>(value))
+             .Case("specification", isa<IntegerAttr>(value))
+             .Case("description", isa<StringAttr>(value))
+             .Case("remainder", isa<StringAttr>(value))
+             .Case("name", isa<StringAttr>(value))
+             .Case("compiled_files", isa<DictionaryAttr>(value))
+             .Case("package_files", isa<DictionaryAttr>(value))
              .Default(true))
       return failAt(loc, "'{}' in '{}' is the wrong kind of attribute",
                     field.getName().getValue(), containerAttrName);

@@ -2,7 +2,7 @@
 
 #include "lib/model/Staging.h"
 
-#include "llvm/ADT/ScopeExit.h"
+#include "absl/cleanup/cleanup.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/xxhash.h"
 
@@ -15,6 +15,16 @@
 using namespace mlir;
 
 namespace mil {
+
+/// Gives each of two paths the other's content, in one step.
+static bool swapPaths(const fs::path &a, const fs::path &b) {
+#ifdef __APPLE__
+  return renamex_np(a.c_str(), b.c_str(), RENAME_SWAP) == 0;
+#else
+  return renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) ==
+         0;
+#endif
+}
 
 /// Removes a tree, read-only folders included, without following links.
 static void removeTree(const fs::path &path) {
@@ -136,8 +146,7 @@ LogicalResult Staging::commit(const fs::path &staged, const fs::path &name) {
     return check(error);
   }
   // The old model lands in the staging folder, and goes with it.
-  if (renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(),
-                RENAME_EXCHANGE) == 0)
+  if (swapPaths(from, to))
     return success();
 
   // Some file systems cannot exchange.
@@ -154,7 +163,7 @@ LogicalResult Staging::inTurn(function_ref<LogicalResult()> commits) {
       continue;
     if (held < 0)
       return check(llvm::errnoAsErrorCode());
-    llvm::scope_exit closer([&] { close(held); });
+    absl::Cleanup closer = [&] { close(held); };
     flock(held, LOCK_EX);
     // The save before us removes the folder that we waited on.
     struct stat locked, named;

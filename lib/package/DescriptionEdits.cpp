@@ -44,7 +44,7 @@ static proto::Feature *find(Features &features, StringRef name) {
   return found == features.end() ? nullptr : &*found;
 }
 
-static void erase(Features &features, StringRef name) {
+static void eraseFeature(Features &features, StringRef name) {
   for (int i = features.size(); i-- > 0;)
     if (features[i].name() == name)
       features.DeleteSubrange(i, 1);
@@ -199,7 +199,7 @@ void DescribedFeature::setExposed(bool isExposed) {
     return;
   }
   editSignature(model, "", [&](proto::Signature &signature) {
-    erase(*signature.mutable_outputs(), name);
+    eraseFeature(*signature.mutable_outputs(), name);
     if (signature.predicted_feature() == name)
       signature.clear_predicted_feature();
     if (signature.predicted_probabilities() == name)
@@ -262,7 +262,7 @@ void adoptFeatures(Specification &model, StringRef function,
   editSignature(model, function, [&](proto::Signature &signature) {
     for (const std::string &name : names) {
       for (auto [from, to] : llvm::zip(listsOf(theirs), listsOf(signature))) {
-        erase(*to, name);
+        eraseFeature(*to, name);
         if (proto::Feature *feature = find(*from, name))
           *to->Add() = *feature;
       }

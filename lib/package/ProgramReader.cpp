@@ -501,8 +501,7 @@ OwningOpRef<ModuleOp> ProgramReader::read(const proto::Program &program,
 OwningOpRef<ModuleOp> readProgram(StringRef bytes, int32_t specificationVersion,
                                   Location loc) {
   google::protobuf::Arena arena;
-  auto *program =
-      google::protobuf::Arena::CreateMessage<proto::Program>(&arena);
+  auto *program = proto::Program::default_instance().New(&arena);
   if (!parseMessage(bytes, *program)) {
     emitError(loc, "the program is damaged, or nested beyond --max-nesting");
     return nullptr;

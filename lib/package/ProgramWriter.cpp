@@ -243,8 +243,7 @@ FailureOr<std::string> writeProgram(ModuleOp program) {
   if (failed(exported))
     return failure();
   google::protobuf::Arena arena;
-  auto &message =
-      *google::protobuf::Arena::CreateMessage<proto::Program>(&arena);
+  auto &message = *proto::Program::default_instance().New(&arena);
   message.set_version(1);
   restoreUnknownFields(program, message);
   if (failed(writeAttributes(exported->attributes, program,

@@ -578,7 +578,7 @@ nb::object rewrite(const ModelPointer &source, const nb::list &given,
     auto passes = PassManager::on<ModuleOp>(program.getContext());
     passes.addPass(createRulesPass(rules));
     if (verify)
-      passes.addInstrumentation(createNumericsVerifier(options));
+      addNumericsVerifier(passes, options);
     return succeeded(passes.run(program));
   };
   absl::Status status;

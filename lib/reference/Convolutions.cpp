@@ -5,6 +5,7 @@
 #include "lib/reference/Product.h"
 #include "lib/reference/View.h"
 #include "lib/support/Interrupt.h"
+#include "lib/support/Sum.h"
 
 #include <array>
 
@@ -179,7 +180,7 @@ static Tensor pool(const Call &call, Reduce reduce) {
 static Results averagePool(const Call &call) {
   bool excludes = call.flag("exclude_padding_from_average");
   return pool(call, [=](llvm::ArrayRef<float> values, double padded) {
-    return llvm::sum_of(values, 0.0) /
+    return sumOf(values, 0.0) /
            (excludes ? static_cast<double>(values.size()) : padded);
   });
 }
@@ -195,7 +196,8 @@ static Results l2Pool(const Call &call) {
 
 static Results maxPool(const Call &call) {
   return pool(call, [](llvm::ArrayRef<float> values, double) {
-    return llvm::accumulate(values, -INFINITY, maximum<float>);
+    return std::accumulate(values.begin(), values.end(), -INFINITY,
+                           maximum<float>);
   });
 }
 

@@ -43,12 +43,13 @@ struct Layer {
 /// The ops have no parameters for their activations, so the scaled ones have
 /// their customary constants.
 static Activation activationOf(StringRef name) {
+  auto hardSigmoid = [](float x) { return clamp(0.2F * x + 0.5F, 0, 1); };
   return llvm::StringSwitch<Activation>(name)
       .CaseLower("sigmoid", sigmoid)
       .CaseLower("relu", [](float x) { return maximum(x, 0.0F); })
       .CaseLower("linear", [](float x) { return x; })
-      .CasesLower({"hard_sigmoid", "sigmoid_hard"},
-                  [](float x) { return clamp(0.2F * x + 0.5F, 0, 1); })
+      .CaseLower("hard_sigmoid", hardSigmoid)
+      .CaseLower("sigmoid_hard", hardSigmoid)
       .Default(tanhf);
 }
 

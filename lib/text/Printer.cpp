@@ -282,6 +282,9 @@ void Printer::printNested(ArrayRef<int64_t> shape,
 void Printer::printFloat(double value, bool decimal) {
   if (std::isnan(value))
     os << "nan";
+  else if (value == 0 && !decimal)
+    // Newer versions of fmt give zero the exponent -1022.
+    os << (std::signbit(value) ? "-0x0p+0" : "0x0p+0");
   else
     os << (decimal ? fmt::format("{:.17g}", value)
                    : fmt::format("{:a}", value));

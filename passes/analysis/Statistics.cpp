@@ -10,6 +10,7 @@
 #include "dialect/TypeInference.h"
 #include "dialect/Types.h"
 #include "lib/package/Json.h"
+#include "lib/support/Sum.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/Weights.h"
@@ -203,8 +204,7 @@ Statistics collectStatistics(ModuleOp program, size_t largestActivations) {
     countWeights(function, own, weights);
     measureOps(function, own, largestActivations);
   }
-  statistics.weightBytes =
-      llvm::sum_of(llvm::make_second_range(weights), int64_t{0});
+  statistics.weightBytes = sumOf(llvm::make_second_range(weights), int64_t{0});
   return statistics;
 }
 

@@ -6,6 +6,7 @@
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "dialect/ops/Geometry.h"
+#include "lib/support/Sum.h"
 #include "passes/analysis/MovingCache.h"
 #include "passes/analysis/Weights.h"
 #include "passes/lint/Checks.h"
@@ -103,7 +104,7 @@ void checkWeights(Operation *op, Inspection &in) {
       records[storageKey(constant)] = byteSizeOf(constant);
   });
   auto sizes = llvm::make_second_range(records);
-  int64_t total = llvm::sum_of(sizes, int64_t{0});
+  int64_t total = sumOf(sizes, int64_t{0});
   if (total > (in.chip.isIos ? gigabyte : int64_t{1} << 31))
     in.report(op, "{}", spellBytes(static_cast<double>(total))).mayBeFixed =
         *llvm::max_element(sizes) <= gigabyte;

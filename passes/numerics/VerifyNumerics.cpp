@@ -8,7 +8,9 @@
 
 #include "passes/numerics/VerifyNumerics.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "dialect/Constants.h"
+#include "dialect/FailPass.h"
 #include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
@@ -27,7 +29,6 @@
 #include "passes/numerics/Probe.h"
 #include "passes/numerics/Runner.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/xxhash.h"
 
 #include <cmath>
@@ -224,7 +225,9 @@ public:
   explicit NumericsVerifier(VerifyNumericsOptions options)
       : options(std::move(options)) {}
 
-  void runBeforePass(Pass *, Operation *op) override {
+  void runBeforePass(Pass *pass, Operation *op) override {
+    if (hasFailed)
+      return failPass(pass);
     if (snapshots.empty())
       warnOfUnknownInputs(op);
     for (func::FuncOp function : functionsIn(op))
@@ -234,6 +237,8 @@ public:
   }
 
   void runAfterPass(Pass *pass, Operation *op) override {
+    if (hasFailed)
+      return;
     decltype(snapshots) changed;
     for (func::FuncOp function : functionsIn(op)) {
       Snapshot *before = findOrigin(function);
@@ -241,8 +246,10 @@ public:
         continue;
       auto after = std::make_unique<Snapshot>(function);
       if (before &&
-          failed(check(pass->getArgument(), *before, *after, function)))
-        return signalPassFailure(pass);
+          failed(check(pass->getArgument(), *before, *after, function))) {
+        hasFailed = true;
+        return failPass(pass);
+      }
       changed[function.getName().str()] = std::move(after);
     }
     changed.merge(snapshots);
@@ -512,7 +519,7 @@ private:
     auto progress = Host::of(loc.getContext())
                         .progressOf(fmt::format("Verifying --{}", pass));
     int64_t count = std::max<int64_t>(std::ssize(options.samples), 1);
-    llvm::scope_exit finish([&] { progress(count, count); });
+    absl::Cleanup finish = [&] { progress(count, count); };
     FailureOr<Runner> runOld, runNew;
     for (int64_t index : llvm::seq(count)) {
       progress(index, count);
@@ -553,6 +560,14 @@ private:
   std::map<std::string, std::unique_ptr<Snapshot>> snapshots;
   /// The functions' inputs and outputs that have had a warning.
   std::set<std::pair<std::string, std::string>> warned;
+  /// MLIR 21 goes on to the next pass, which then fails.
+  bool hasFailed = false;
+};
+
+/// Does nothing, so that the last real pass has a next one.
+struct FinishVerification : PassWrapper<FinishVerification, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FinishVerification)
+  void runOnOperation() override { markAllAnalysesPreserved(); }
 };
 
 } // namespace
@@ -560,6 +575,12 @@ private:
 std::unique_ptr<PassInstrumentation>
 createNumericsVerifier(VerifyNumericsOptions options) {
   return std::make_unique<NumericsVerifier>(std::move(options));
+}
+
+void addNumericsVerifier(PassManager &passes, VerifyNumericsOptions options) {
+  passes.addInstrumentation(createNumericsVerifier(std::move(options)));
+  if constexpr (LLVM_VERSION_MAJOR < 22)
+    passes.addPass(std::make_unique<FinishVerification>());
 }
 
 } // namespace mil

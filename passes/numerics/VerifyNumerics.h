@@ -6,6 +6,7 @@
 #include "lib/execution/Executable.h"
 #include "lib/samples/SampleFiles.h"
 #include "mlir/Pass/PassInstrumentation.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mil {
 
@@ -26,6 +27,11 @@ struct VerifyNumericsOptions {
 /// serves one program, and its context must not be multithreaded.
 std::unique_ptr<mlir::PassInstrumentation>
 createNumericsVerifier(VerifyNumericsOptions options);
+
+/// Adds that verifier to a finished pipeline. Prefer this: on MLIR 21, the
+/// instrumentation alone reports a wrong last pass but cannot fail it.
+void addNumericsVerifier(mlir::PassManager &passes,
+                         VerifyNumericsOptions options);
 
 } // namespace mil
 

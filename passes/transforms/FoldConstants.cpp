@@ -8,6 +8,7 @@
 #include "dialect/Types.h"
 #include "lib/compression/Compression.h"
 #include "lib/reference/Evaluator.h"
+#include "lib/support/Sum.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/Weights.h"
@@ -157,7 +158,7 @@ private:
       // Equal ops in several functions give one new weight.
       if (isFoldable(op))
         added = counted.insert(constantKey(op)).second ? resultBytes(op) : 0;
-      double read = llvm::sum_of(llvm::make_second_range(weights), 0.0);
+      double read = sumOf(llvm::make_second_range(weights), 0.0);
       for (auto [weight, bytes] : weights) {
         Share &share =
             found.try_emplace(weight, Share{bytes + maxGrowth}).first->second;
@@ -174,7 +175,7 @@ private:
     if (resultBytes(op) <= maxGrowth)
       return true;
     llvm::SmallDenseMap<Attribute, double> weights = weightsReadBy(op);
-    double read = llvm::sum_of(llvm::make_second_range(weights), 0.0);
+    double read = sumOf(llvm::make_second_range(weights), 0.0);
     // A new weight waits until all functions have had their turn to make it.
     return resultBytes(op) <= read + maxGrowth &&
            llvm::all_of(llvm::make_first_range(weights), [&](Attribute weight) {

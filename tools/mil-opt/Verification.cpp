@@ -67,7 +67,7 @@ LogicalResult addVerification(PassManager &passes) {
     return reportError(messageOf(status));
   options.samples = *std::move(samples);
   passes.getContext()->disableMultithreading();
-  passes.addInstrumentation(createNumericsVerifier(std::move(options)));
+  addNumericsVerifier(passes, std::move(options));
   return success();
 }
 

@@ -2,6 +2,8 @@
 
 #include "passes/codegen/kernels/RowKernel.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace mil::codegen {

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -26,7 +27,13 @@ struct KernelLowering::Patterns {
       return llvm::is_contained({"exp", "expm1", "log", "log1p", "tanh"},
                                 name.rsplit('.').second);
     });
+#if LLVM_VERSION_MAJOR >= 22
     math::populateExpansionPatterns(inlined, {"acosh", "asinh", "atanh"});
+#else
+    populateExpandAcoshPattern(inlined);
+    populateExpandAsinhPattern(inlined);
+    populateExpandAtanhPattern(inlined);
+#endif
     arith::populateCeilFloorDivExpandOpsPatterns(inlined);
     expansions = std::move(inlined);
 
@@ -36,6 +43,10 @@ struct KernelLowering::Patterns {
     arith::populateArithToLLVMConversionPatterns(types, toLLVM);
     populateMathToLLVMConversionPatterns(types, toLLVM);
     populateVectorToLLVMConversionPatterns(types, toLLVM);
+#if LLVM_VERSION_MAJOR < 22
+    // There a scalar's broadcast reaches LLVM only as a `vector.splat`.
+    vector::populateVectorBroadcastLoweringPatterns(toLLVM);
+#endif
     conversions = std::move(toLLVM);
     target.addLegalOp<ModuleOp>();
   }

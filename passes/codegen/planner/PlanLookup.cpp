@@ -25,7 +25,7 @@ Value Planner::decodeLookup(tensor::ExtractOp op) {
 
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto number = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(b, value);
+    return arith::ConstantOp::create(b, b.getIndexAttr(value));
   };
   auto times = [&](Value x, int64_t factor) -> Value {
     return arith::MulIOp::create(b, x, number(factor));
@@ -60,7 +60,7 @@ Value Planner::decodeLookup(tensor::ExtractOp op) {
                                   read(bytes, "codes", index));
   };
   auto word = [&](int64_t value) -> Value {
-    return arith::ConstantIntOp::create(b, value, 32);
+    return arith::ConstantOp::create(b, b.getI32IntegerAttr(value));
   };
   Value code;
   if (bits == 8) {

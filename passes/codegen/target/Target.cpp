@@ -5,6 +5,7 @@
 #include "lib/support/Status.h"
 #include "passes/codegen/target/Architecture.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -34,9 +35,14 @@ const llvm::Target &backendOf(const Target &target) {
 
 static std::unique_ptr<llvm::MCSubtargetInfo>
 subtargetOf(const Target &target) {
+#if LLVM_VERSION_MAJOR >= 22
+  llvm::Triple triple(target.triple);
+#else
+  llvm::StringRef triple = target.triple;
+#endif
   return std::unique_ptr<llvm::MCSubtargetInfo>(
-      backendOf(target).createMCSubtargetInfo(llvm::Triple(target.triple),
-                                              target.cpu, target.features));
+      backendOf(target).createMCSubtargetInfo(triple, target.cpu,
+                                              target.features));
 }
 
 static std::string hostFeatures() {

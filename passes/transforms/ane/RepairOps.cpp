@@ -4,6 +4,7 @@
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "dialect/ops/Geometry.h"
+#include "lib/support/Sum.h"
 #include "passes/lint/Checks.h"
 #include "passes/numerics/Masks.h"
 #include "passes/transforms/Rewriting.h"
@@ -178,7 +179,7 @@ LogicalResult padByConcat(RewriterBase &rewriter, Operation *op, lint::Chip) {
   parts.push_back(pad.getX());
   border(channels[1], parts);
   Value result = b.concat(parts, axis);
-  if (llvm::sum_of(amounts) != 0)
+  if (sumOf(amounts) != 0)
     result = b.recreate(op, {{"x", result}, {"pad", b.integers(amounts)}})
                  ->getResult(0);
   substitute(rewriter, op, result);

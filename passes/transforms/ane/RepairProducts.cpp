@@ -2,6 +2,7 @@
 
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
+#include "lib/support/Sum.h"
 #include "passes/lint/Checks.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/ane/Repairs.h"
@@ -43,7 +44,7 @@ LogicalResult splitKernel(RewriterBase &rewriter, Operation *op,
   for (const WindowAxis &axis : window->axes)
     pads.append({axis.padBefore, axis.padAfter});
   Value x = conv.getX(), sum;
-  if (llvm::sum_of(pads) != 0)
+  if (sumOf(pads) != 0)
     x = b.create<PadOp>({{"x", x},
                          {"pad", b.integers(pads)},
                          {"mode", b.string("constant")},

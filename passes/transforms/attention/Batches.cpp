@@ -29,7 +29,7 @@ static LogicalResult broadcast(Builder &builder, ArrayRef<View *> views,
     sources[{view->source, digits[0].axis}].push_back(view);
   }
   Value ones;
-  for (auto [source, along] : sources.keys()) {
+  for (auto [source, along] : llvm::make_first_range(sources)) {
     Value extent =
         builder.slice(builder.unary<ShapeOp>(source), 0, along, along + 1);
     Value own = builder.create<FillOp>(

@@ -350,7 +350,8 @@ flattenConcat(ConcatOp op, Walk walk, std::vector<Operation *> &concats) {
     auto inner = value.getDefiningOp<ConcatOp>();
     if (concatAxis(inner) == concatAxis(op)) {
       concats.push_back(inner);
-      llvm::append_range(pending, llvm::reverse(inner.getValues()));
+      for (Value part : llvm::reverse(inner.getValues()))
+        pending.push_back(part);
     } else {
       leaves.push_back(value);
     }

@@ -8,6 +8,7 @@
 
 #include "passes/transforms/compression/Calibration.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "dialect/Constants.h"
 #include "dialect/Names.h"
 #include "dialect/Types.h"
@@ -15,7 +16,6 @@
 #include "passes/numerics/Host.h"
 #include "passes/transforms/compression/HostAlgebra.h"
 #include "passes/transforms/compression/Sites.h"
-#include "llvm/ADT/ScopeExit.h"
 
 #include <deque>
 #include <random>
@@ -104,7 +104,7 @@ public:
     int64_t done = 0, total = planWalks(samples);
     auto progress = Host::of(context).progressOf(
         compresses ? "Calibrating" : "Measuring the inputs of products");
-    llvm::scope_exit finished([&] { progress(total, total); });
+    absl::Cleanup finished = [&] { progress(total, total); };
     for (Pupil &pupil : pupils)
       if (pupil.unseenSites == 0 && failed(finish(pupil)))
         return failure();

@@ -8,6 +8,7 @@
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/compression/Compression.h"
+#include "lib/support/Sum.h"
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/Rewriting.h"
 #include "passes/transforms/transposes/Heads.h"
@@ -59,7 +60,7 @@ void ChosenWeight::choose(const Setting &wanted) {
   if (objection.empty())
     objection = objectionTo(wanted, layout);
   if (objection.empty() &&
-      llvm::sum_of(tensorBytes(wanted, layout, type(), opset)) >= denseBytes())
+      sumOf(tensorBytes(wanted, layout, type(), opset)) >= denseBytes())
     objection = "it would not shrink";
 }
 

@@ -28,10 +28,14 @@ std::optional<int64_t> parseBytes(StringRef text) {
   double number = 0;
   double unit =
       llvm::StringSwitch<double>(text.substr(digits.size()).trim().upper())
-          .Cases({"", "B"}, 1)
-          .Cases({"K", "KB"}, 1e3)
-          .Cases({"M", "MB"}, 1e6)
-          .Cases({"G", "GB"}, 1e9)
+          .Case("", 1)
+          .Case("B", 1)
+          .Case("K", 1e3)
+          .Case("KB", 1e3)
+          .Case("M", 1e6)
+          .Case("MB", 1e6)
+          .Case("G", 1e9)
+          .Case("GB", 1e9)
           .Case("KIB", 0x1p10)
           .Case("MIB", 0x1p20)
           .Case("GIB", 0x1p30)

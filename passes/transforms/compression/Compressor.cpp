@@ -2,12 +2,12 @@
 
 #include "passes/transforms/compression/Compressor.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "dialect/Notices.h"
 #include "dialect/Types.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/numerics/Host.h"
 #include "passes/transforms/compression/Calibration.h"
-#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
@@ -87,7 +87,7 @@ LogicalResult compressWeights(ModuleOp program, const Selection &selection,
   int64_t done = 0, total = std::ssize(*weights);
   // The report's rows show the progress, if they go to a terminal.
   bool isWatched = Notices::of(program.getContext()).reports->is_displayed();
-  llvm::scope_exit finish([&] { progress(total, total); });
+  absl::Cleanup finish = [&] { progress(total, total); };
   for (ChosenWeight &weight : *weights) {
     if (!isWatched)
       progress(done++, total);

@@ -4,6 +4,7 @@
 
 #include "dialect/Types.h"
 #include "lib/support/Status.h"
+#include "lib/support/Sum.h"
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/compression/Calibration.h"
 
@@ -89,7 +90,7 @@ int64_t fileBytes(const ChosenWeight &weight,
                   const std::optional<Setting> &setting) {
   if (!setting)
     return recordBytes(weight.denseBytes());
-  return llvm::sum_of(llvm::map_range(
+  return sumOf(llvm::map_range(
       tensorBytes(*setting, weight.layout, weight.type(), weight.opset),
       recordBytes));
 }

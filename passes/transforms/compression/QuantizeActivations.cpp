@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "absl/cleanup/cleanup.h"
 #include "dialect/Constants.h"
 #include "dialect/NamePatterns.h"
 #include "dialect/Names.h"
@@ -23,7 +24,6 @@
 #include "passes/transforms/compression/Outcome.h"
 #include "passes/transforms/transposes/Heads.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
@@ -107,7 +107,7 @@ LogicalResult measureExtremes(const FunctionSamples &samples, Ranges &ranges) {
 
   auto progress = Host::of(end->getContext()).progressOf("Measuring ranges");
   int64_t count = std::ssize(samples);
-  llvm::scope_exit finished([&] { progress(count, count); });
+  absl::Cleanup finished = [&] { progress(count, count); };
   for (int64_t sample : llvm::seq(count)) {
     progress(sample, count);
     FailureOr<Arguments> arguments = samples.read(sample);

@@ -8,12 +8,12 @@
 
 #include "passes/transforms/compression/Trials.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "lib/compression/Compression.h"
 #include "passes/numerics/Host.h"
 #include "passes/numerics/Logits.h"
-#include "llvm/ADT/ScopeExit.h"
 
 #include <set>
 
@@ -63,7 +63,7 @@ public:
             .progressOf(isAlone ? "Measuring the error" : "Trying each weight");
     // Later stages have more trials.
     int64_t count = std::ssize(ends), total = count * count;
-    llvm::scope_exit finished([&] { progress(total, total); });
+    absl::Cleanup finished = [&] { progress(total, total); };
     if (failed(start(denseRuns)) || (isAlone && !trials[0].positions.empty() &&
                                      failed(start(trials[0].runs))))
       return failure();

@@ -10,6 +10,7 @@
 #include "passes/transforms/partition/Cuts.h"
 
 #include "dialect/Names.h"
+#include "lib/support/Sum.h"
 #include "passes/analysis/Weights.h"
 #include "passes/transforms/partition/Crossings.h"
 
@@ -105,7 +106,7 @@ public:
     findGaps();
   }
 
-  int64_t totalBytes() const { return llvm::sum_of(weightBytes, int64_t{0}); }
+  int64_t totalBytes() const { return sumOf(weightBytes, int64_t{0}); }
   size_t maxParts() const { return gaps.size() - 1; }
 
   /// The gaps that bound the cheapest `parts` parts with weights from `low` to

@@ -2,10 +2,10 @@
 
 #include "passes/transforms/stabilize/Baseline.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "passes/numerics/Deviation.h"
 #include "passes/numerics/Host.h"
 #include "passes/transforms/stabilize/Widen.h"
-#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
@@ -29,7 +29,7 @@ Baseline::take(const FunctionSamples &samples) {
       Host::of(samples.function->getContext()).progressOf("Running in fp32");
   int64_t count = std::ssize(samples), bytes = 0;
   progress(0, count);
-  llvm::scope_exit finish([&] { progress(count, count); });
+  absl::Cleanup finish = [&] { progress(count, count); };
   std::unique_ptr<Baseline> baseline(new Baseline(samples));
   FailureOr<Runner> run = compileUnrounded(baseline->copy.function());
   if (failed(run))
@@ -64,7 +64,7 @@ Baseline::measureErrors(func::FuncOp changed) const {
       Host::of(samples.function->getContext()).progressOf("Checking in fp16");
   int64_t count = std::ssize(samples);
   progress(0, count);
-  llvm::scope_exit finish([&] { progress(count, count); });
+  absl::Cleanup finish = [&] { progress(count, count); };
   FailureOr<Runner> runInFp16 = makeRunner(changed, Precision::Fp16);
   if (failed(runInFp16))
     return failure();

@@ -49,7 +49,7 @@ int64_t Box::countCopies() const {
 
 static Box sortDigits(const View &view, ArrayRef<int64_t> shape) {
   Box box;
-  box.shape.assign(shape);
+  box.shape.assign(shape.begin(), shape.end());
   box.sliceAxes.resize(shape.size());
   for (const Digits &digits : view.canonical().axes) {
     Extents &group = box.viewAxes.emplace_back();
