@@ -22,9 +22,11 @@ cl::OptionCategory running("Running");
 cl::OptionCategory arrays("Inputs and outputs");
 cl::OptionCategory checking("Measuring and checking");
 
-cl::list<std::string> models(cl::Positional, cl::OneOrMore,
+cl::list<std::string> models(cl::Positional,
                              cl::desc("<model, or its parts in order>"),
                              cl::cat(running));
+cl::opt<bool> demo("demo", cl::desc("Optimize and run a small built-in model"),
+                   cl::cat(running));
 cl::opt<std::string>
     function("function", cl::value_desc("name"),
              cl::desc("The function to run (default: the model's own choice)"),
@@ -147,6 +149,12 @@ splitFiles(llvm::ArrayRef<std::string> lists) {
 }
 
 absl::Status checkValues(const Flags &flags) {
+  if (!demo && models.empty())
+    return invalid("no model is given; name one, or try --demo");
+  if (demo && (!models.empty() || flags.emit || drift || !compare.empty() ||
+               !expect.empty()))
+    return invalid(
+        "--demo takes no model, --emit, --drift, --compare or --expect");
   constexpr unsigned maxThreads = 1024;
   if (threads > maxThreads)
     return invalid("--threads is {}; expected at most {}", threads.getValue(),
@@ -180,6 +188,7 @@ absl::StatusOr<Flags> parseFlags(int argc, char **argv) {
                    "or .mlpackage.\n",
                    {}, {&running, &arrays, &checking});
   Flags flags{.models = {models.begin(), models.end()},
+              .demo = demo,
               .engine = {.function = function,
                          .backend = backend,
                          .jit = {precision, threads, cpu},

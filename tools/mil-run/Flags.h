@@ -9,6 +9,8 @@ namespace mil {
 
 struct Flags {
   std::vector<std::filesystem::path> models;
+  /// Whether the built-in model takes their place.
+  bool demo = false;
   EngineOptions engine;
 
   /// An `.npz` or a picture for each sample, or folders of them.

@@ -2,6 +2,7 @@
 
 #include "lib/support/Status.h"
 #include "tools/common/CommandLine.h"
+#include "tools/mil-run/Demo.h"
 #include "tools/mil-run/Emit.h"
 #include "tools/mil-run/Session.h"
 
@@ -30,8 +31,9 @@ int main(int argc, char **argv) {
     absl::Status status = printKernels(*flags);
     return exitCode(status.ok() ? llvm::success() : report(status));
   }
-  absl::StatusOr<bool> passed =
-      flags.ok() ? runSession(*flags, start) : flags.status();
+  absl::StatusOr<bool> passed = !flags.ok()   ? flags.status()
+                                : flags->demo ? runDemo(*flags)
+                                              : runSession(*flags, start);
   return exitCode(passed.ok() ? llvm::success(*passed)
                               : report(passed.status()));
 }
