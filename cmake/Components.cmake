@@ -53,6 +53,5 @@ function(mil_link_components)
   target_link_libraries(mil-mlir
     PRIVATE ${components} protobuf::libprotobuf JPEG::JPEG PNG::PNG
             ${MIL_LIBEXIF} ${MIL_LIBZIP}
-    PUBLIC MLIR LLVM fmt::fmt absl::flat_hash_map absl::statusor absl::strings
-           Threads::Threads)
+    PUBLIC MLIR LLVM ${MIL_PUBLIC_LIBRARIES})
 endfunction()

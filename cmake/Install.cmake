@@ -10,7 +10,7 @@ set(package ${CMAKE_INSTALL_LIBDIR}/cmake/mil-mlir)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(mil-mlir ${tools} PROPERTIES
-  INSTALL_RPATH "$ORIGIN/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH "${MIL_ORIGIN}/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
 
 target_compile_features(mil-mlir INTERFACE cxx_std_20)
 install(TARGETS ${tools} COMPONENT Runtime)

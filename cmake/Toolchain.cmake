@@ -22,14 +22,21 @@ if(MIL_ASSERTIONS OR MIL_FUZZ)
   add_compile_options(-UNDEBUG)
 endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
-                    -Wno-missing-field-initializers
-                    -fno-semantic-interposition)
-# fmt 9's compile-time format checks do not compile with Clang 22.
-add_compile_definitions(FMT_CONSTEVAL=)
+                    -Wno-missing-field-initializers)
+
+# MIL_ORIGIN is how a library search path names the binary's own folder.
+if(APPLE)
+  set(MIL_ORIGIN @loader_path)
+else()
+  set(MIL_ORIGIN $ORIGIN)
+  add_compile_options(-fno-semantic-interposition)
+endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
-  add_link_options(-fuse-ld=lld)
+  if(NOT APPLE)
+    add_link_options(-fuse-ld=lld)
+  endif()
 endif()
 
 find_program(MIL_CCACHE ccache)

@@ -9,6 +9,7 @@ import lit.formats
 
 root = Path(__file__).resolve().parent.parent
 build = Path(os.environ.get("MIL_BUILD_DIR", root / "build")).resolve()
+llvm = Path(os.environ.get("LLVM_PREFIX", "/usr/lib/llvm-22"))
 shared = root.parent / "shared"
 
 config.name = "mil-mlir"
@@ -17,9 +18,9 @@ config.suffixes = [".mil", ".mlir", ".test"]
 config.excludes = ["Inputs"]
 config.test_source_root = str(root / "test")
 config.test_exec_root = str(build / "test")
-config.environment["PATH"] = os.pathsep.join(
-    [str(build / "bin"), "/usr/lib/llvm-22/bin", os.environ["PATH"]]
-)
+# conda-forge keeps FileCheck in libexec.
+folders = [build / "bin", llvm / "bin", llvm / "libexec" / "llvm"]
+config.environment["PATH"] = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
 config.environment["MIL_CACHE_DIR"] = str(build / "test" / "cache")
 config.environment["MIL_VERIFY_JIT"] = "1"
 config.substitutions += [

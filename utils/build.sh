@@ -7,4 +7,4 @@ source "$(dirname "$0")/common.sh"
 utils/install-deps.sh
 heading Building
 [[ -f $build/build.ninja ]] || cmake -G Ninja -B "$build" -DMIL_ASSERTIONS="${MIL_ASSERTIONS:-OFF}"
-ninja -C "$build" -j "$(nproc)" "$@"
+ninja -C "$build" -j "$(cores)" "$@"

@@ -5,16 +5,66 @@
 #   MIL_VENV        the Python environment of the tests (default: venv in the build folder)
 #   MIL_MODELS_DIR  the real models' conversions and Python environment
 #                   (default: ~/.cache/mil-mlir-models)
+#   MIL_TOOLCHAIN   debian, conda, or system for packages that you install yourself
+#                   (default: see default_toolchain)
+#   MIL_CONDA_PREFIX  the conda environment (default: conda in the build folder)
 
 set -euo pipefail
 
+# macOS's realpath refuses a path that does not exist yet.
+absolute() {
+  realpath -ms "$1" 2>/dev/null || { [[ $1 == /* ]] && echo "$1"; } || echo "$PWD/$1"
+}
+
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
-build=$(realpath -m "${MIL_BUILD_DIR:-$root/build}")
-venv=$(realpath -ms "${MIL_VENV:-$build/venv}")
+build=$(absolute "${MIL_BUILD_DIR:-$root/build}")
+[[ ! -d $build ]] || build=$(cd "$build" && pwd -P)
+venv=$(absolute "${MIL_VENV:-$build/venv}")
 python=$venv/bin/python
-models=$(realpath -ms "${MIL_MODELS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/mil-mlir-models}")
+models=$(absolute "${MIL_MODELS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/mil-mlir-models}")
+conda_prefix=$(absolute "${MIL_CONDA_PREFIX:-$build/conda}")
 export MIL_BUILD_DIR=$build MIL_VENV=$venv MIL_MODELS_DIR=$models
+export MIL_CONDA_PREFIX=$conda_prefix
 cd "$root"
+
+find_conda() {
+  type -P micromamba || type -P mamba || type -P conda
+}
+
+default_toolchain() {
+  if [[ -d $conda_prefix/conda-meta ]]; then
+    echo conda
+  elif [[ -n ${LLVM_PREFIX:-} ]]; then
+    echo system
+  elif grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then
+    echo debian
+  elif ! find_conda >/dev/null && [[ -d /usr/lib/llvm-22 || $(type -P brew) ]]; then
+    echo system
+  else
+    echo conda
+  fi
+}
+
+export MIL_TOOLCHAIN=${MIL_TOOLCHAIN:-$(default_toolchain)}
+case $MIL_TOOLCHAIN in
+debian) export LLVM_PREFIX=/usr/lib/llvm-22 ;;
+conda)
+  export LLVM_PREFIX=$conda_prefix PATH=$conda_prefix/bin:$PATH CC=clang CXX=clang++
+  export CMAKE_PREFIX_PATH=$conda_prefix
+  ;;
+system)
+  LLVM_PREFIX=${LLVM_PREFIX:-$(brew --prefix llvm@22 2>/dev/null || echo /usr/lib/llvm-22)}
+  export LLVM_PREFIX
+  ;;
+*)
+  echo "error: MIL_TOOLCHAIN is '$MIL_TOOLCHAIN'; expected debian, conda or system" >&2
+  exit 1
+  ;;
+esac
+
+cores() {
+  nproc 2>/dev/null || getconf _NPROCESSORS_ONLN
+}
 
 heading() {
   printf '\n== %s\n' "$*"

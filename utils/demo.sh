@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 utils/build.sh mil-opt mil-run mil-translate
 PATH=$build/bin:$PATH
 model=utils/demo/attention.mlmodelc
-optimized=$(realpath -m --relative-base=. "$build/demo/attention.mlmodelc")
+optimized=${build#"$root"/}/demo/attention.mlmodelc
 mkdir -p "$build/demo"
 
 show() {

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs what the build needs on Debian, with --tests what the tests and linters need, and with
-# --models what the real models and the benchmark need; --llama adds the benchmark's llama.cpp to
-# those. It does nothing when all is there. It runs as root, or as a user with sudo.
+# Installs what the build needs, with --tests what the tests and linters need, with --models what
+# the real models and the benchmark need (--llama adds the benchmark's llama.cpp), and with --wheel
+# what utils/build-wheel.sh needs. It does nothing when all is there. Debian's packages need root or
+# sudo, and conda-forge's need neither.
 
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
@@ -15,12 +16,8 @@ test_packages=(
   chromium clang-format-22 clang-tidy-22 git graphviz libclang-rt-22-dev shellcheck time xz-utils
 )
 
-install_packages() {
+install_debian_packages() {
   local package missing=() as_root=()
-  if ! command -v dpkg-query >/dev/null; then
-    echo "This is not Debian, so these packages are taken to be installed: $*" >&2
-    return
-  fi
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
       missing+=("$package")
@@ -31,6 +28,7 @@ install_packages() {
   if ((EUID != 0)); then
     if ! command -v sudo >/dev/null; then
       echo "error: there is no sudo; install these as root: ${missing[*]}" >&2
+      echo "Or set MIL_TOOLCHAIN=conda, which needs no root." >&2
       exit 1
     fi
     as_root=(sudo)
@@ -39,6 +37,40 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# create_conda_environment PREFIX PACKAGE...
+create_conda_environment() {
+  local conda verb=create installed=$1/mil-packages.txt
+  [[ -f $installed && $(<"$installed") == "${*:2}" ]] && return
+  if ! conda=$(find_conda); then
+    echo "error: this needs micromamba, mamba or conda on the path; see docs/install.md" >&2
+    exit 1
+  fi
+  heading "Installing conda-forge's packages in $1"
+  [[ ! -d $1/conda-meta ]] || verb=install
+  "$conda" "$verb" --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+  echo "${*:2}" >"$installed"
+}
+
+install_conda_packages() {
+  local packages
+  read -ra packages <<<"$(sed -n 's/^  - //p' environment.yml | xargs)"
+  # An environment file cannot name a package for one platform. The sysroot sets the oldest glibc
+  # that the build runs on.
+  case $(uname -sm) in
+  "Linux x86_64") packages+=(patchelf sysroot_linux-64=2.28) ;;
+  "Linux aarch64") packages+=(patchelf sysroot_linux-aarch64=2.28) ;;
+  esac
+  create_conda_environment "$conda_prefix" "${packages[@]}"
+}
+
+# install_packages DEBIAN_PACKAGE...
+install_packages() {
+  case $MIL_TOOLCHAIN in
+  debian) install_debian_packages "$@" ;;
+  conda) install_conda_packages ;;
+  esac
 }
 
 # install_python_packages REQUIREMENTS VENV [PIP FLAG...]
@@ -50,7 +82,7 @@ install_python_packages() {
   "$2/bin/python" -m pip install --quiet --disable-pip-version-check -r "$1" "${@:3}"
   cp "$1" "$installed"
   # A build that was configured without nanobind has to look again.
-  touch --no-create "$build/CMakeCache.txt"
+  touch -c "$build/CMakeCache.txt"
 }
 
 case $* in
@@ -58,6 +90,9 @@ case $* in
 --tests)
   install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_python_packages utils/requirements.txt "$venv"
+  # Only Debian's LLVM comes with lit.
+  [[ $MIL_TOOLCHAIN == debian || -x $venv/bin/lit ]] ||
+    "$python" -m pip install --quiet --disable-pip-version-check lit
   ;;
 --models)
   install_packages "${build_packages[@]}" flite python3-venv time
@@ -69,8 +104,15 @@ case $* in
   install_packages g++
   install_python_packages utils/requirements-llama.txt "$models/venv"
   ;;
+--wheel)
+  install_conda_packages
+  install_python_packages utils/requirements-wheel.txt "$build/wheel/venv-3.11"
+  create_conda_environment "$build/wheel/python-3.12" python=3.12
+  PATH=$build/wheel/python-3.12/bin:$PATH \
+    install_python_packages utils/requirements-wheel.txt "$build/wheel/venv-3.12"
+  ;;
 *)
-  echo "usage: $0 [--tests | --models | --llama]" >&2
+  echo "usage: $0 [--tests | --wheel | --models | --llama]" >&2
   exit 1
   ;;
 esac

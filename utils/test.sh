@@ -24,7 +24,9 @@ suite() {
 
 suite GoogleTest "$build/bin/mil-unit-tests" --gtest_brief=1 \
   --gtest_output="xml:$results/GoogleTest.xml"
-suite lit "$python" /usr/lib/llvm-22/bin/lit --succinct --verbose --no-progress-bar \
+lit=$venv/bin/lit
+[[ $MIL_TOOLCHAIN != debian ]] || lit=$LLVM_PREFIX/bin/lit
+suite lit "$python" "$lit" --succinct --verbose --no-progress-bar \
   --xunit-xml-output "$results/lit.xml" test
 suite pytest "$python" -m pytest --quiet -rfEs --durations=5 --junitxml="$results/pytest.xml"
 

@@ -1,6 +1,7 @@
 """Output appears whole or not at all."""
 
 import itertools
+import os
 import resource
 import shutil
 import signal
@@ -69,7 +70,7 @@ def test_a_full_disk_leaves_the_old_model(tmp_path, out, extension):
 @pytest.fixture(scope="module")
 def killer(tmp_path_factory):
     """A library that kills its process just before the Nth rename."""
-    compiler = shutil.which("clang-22") or shutil.which("cc")
+    compiler = os.environ.get("CC") or shutil.which("clang-22") or shutil.which("cc")
     library = tmp_path_factory.mktemp("killer") / "killer.so"
     source = ROOT / "test" / "model" / "Inputs" / "kill-at-rename.c"
     subprocess.run([compiler, "-shared", "-fPIC", source, "-o", library], check=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 
 from support import Packed, Program, Type, run, tool
 
-LLVM = Path("/usr/lib/llvm-22")
+LLVM = Path(os.environ.get("LLVM_PREFIX", "/usr/lib/llvm-22"))
 UPSTREAM_PASSES = [
     "--one-shot-bufferize=bufferize-function-boundaries",
     "--convert-linalg-to-loops",
@@ -32,6 +33,11 @@ DRIVER = """
     return
   }}
 """
+
+
+def runner_library(name):
+    """conda-forge has only the name with a version."""
+    return min((LLVM / "lib").glob(f"libmlir_{name}_utils.so*"))
 
 
 def upstream(name, *arguments, text):
@@ -70,7 +76,7 @@ def test_linalg_runs_through_mlir_opt_and_mlir_runner(case):
     linalg = tool("mil-opt", model, "--convert-mil-to-linalg").stdout
     assert "dense_resource" in linalg
     program = linalg.replace("module {", "module {" + DRIVER.format(x=x.tolist()), 1)
-    libraries = [LLVM / "lib" / f"libmlir_{name}_utils.so" for name in ("runner", "c_runner")]
+    libraries = [runner_library(name) for name in ("runner", "c_runner")]
     printed = upstream(
         "mlir-runner",
         "-e=driver",
@@ -90,7 +96,7 @@ def compile_function(model, folder):
     library = folder / "main.so"
     flags = ["-x", "ir", "-", "-shared", "-fPIC", "-Wl,-Bsymbolic", "-lm", "-o", library]
     upstream("clang", *flags, text=ir)
-    ctypes.CDLL(LLVM / "lib" / "libmlir_c_runner_utils.so", ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(runner_library("c_runner"), ctypes.RTLD_GLOBAL)
     function = ctypes.CDLL(library)["_mlir_ciface_main"]
 
     def call(x):

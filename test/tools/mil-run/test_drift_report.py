@@ -2,8 +2,10 @@
 
 import html
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -158,6 +160,8 @@ def test_no_false_alarm_on_a_reference_model(tmp_path, workload):
 
 def browse(page, expression):
     """The value of a JavaScript expression, once headless Chromium has drawn the page."""
+    if os.environ.get("MIL_TOOLCHAIN", "debian") != "debian" and not shutil.which("chromium"):
+        pytest.skip("needs Chromium, which only Debian's route installs")
     probe = f"<script>document.body.textContent = JSON.stringify({expression})</script></body>"
     page.write_text(page.read_text().replace("</body>", probe))
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
