@@ -3,6 +3,7 @@
 #include "dialect/extents/ExtentAnalysis.h"
 
 #include "dialect/FlexibleShapes.h"
+#include "dialect/FlexibleTypes.h"
 #include "dialect/extents/Rules.h"
 #include "dialect/ops/Checks.h"
 
@@ -11,11 +12,6 @@ using namespace mlir;
 namespace mil {
 
 static constexpr Interval anyExtent{0, Interval::infinity};
-
-static bool isFlexible(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.hasStaticShape();
-}
 
 /// Shapes are short, and longer tensors are data.
 static bool isShort(Type type) {

@@ -3,6 +3,7 @@
 #include "lib/graph/Retyper.h"
 
 #include "dialect/ArgumentChecks.h"
+#include "dialect/FlexibleTypes.h"
 #include "dialect/ops/Checks.h"
 #include "lib/interchange/Expressible.h"
 #include "lib/package/Report.h"
@@ -17,11 +18,6 @@ static bool isShort(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor && tensor.hasStaticShape() &&
          tensor.getNumElements() <= mostElements;
-}
-
-static bool isFlexible(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.hasStaticShape();
 }
 
 /// `type`, with a flexible extent wherever `isOpen` says of its axis.

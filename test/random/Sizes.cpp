@@ -3,6 +3,7 @@
 #include "test/random/Sizes.h"
 
 #include "dialect/FlexibleShapes.h"
+#include "dialect/FlexibleTypes.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/support/Limits.h"
@@ -12,11 +13,6 @@ using namespace mlir;
 namespace mil::random {
 
 static constexpr int64_t mostElements = 6000;
-
-static bool isFlexible(Value input) {
-  auto type = dyn_cast<RankedTensorType>(input.getType());
-  return type && !type.hasStaticShape();
-}
 
 static ExtentRange rangeAround(int64_t extent, Dice &dice) {
   // 128 is the first extent that a cast to int8 changes.
@@ -36,7 +32,7 @@ void listSizes(Program &program, Dice &dice) {
   FlexibleShapes listed;
   func::FuncOp main = program.function();
   for (auto [index, input] : llvm::enumerate(main.getArguments())) {
-    if (!isFlexible(input))
+    if (!isFlexible(input.getType()))
       continue;
     Shapes shapes{.usual = program.inputs[index].shape()};
     Shape least, most;
@@ -115,7 +111,7 @@ std::vector<std::vector<Tensor>> resizedInputs(const Program &program) {
     std::vector<Tensor> inputs = program.inputs;
     bool differs = false, isSmall = true;
     for (auto [index, input] : llvm::enumerate(inputs)) {
-      if (!isFlexible(main.getArgument(index)) ||
+      if (!isFlexible(main.getArgument(index).getType()) ||
           input.dtype() == DType::String)
         continue;
       Shape shape = chooseShape(input.shape(), shapeOf(main.getArgument(index)),
@@ -135,7 +131,7 @@ bool partsEqualExtents(const Program &program, ArrayRef<Tensor> inputs) {
   std::map<int64_t, int64_t> resizedTo;
   for (auto [argument, before, after] :
        llvm::zip(program.function().getArguments(), program.inputs, inputs))
-    if (isFlexible(argument))
+    if (isFlexible(argument.getType()))
       for (auto [declared, from, to] :
            llvm::zip(shapeOf(argument), before.shape(), after.shape()))
         if (ShapedType::isDynamic(declared) &&

@@ -9,6 +9,7 @@
 
 #include "dialect/Canonicalize.h"
 #include "dialect/Constants.h"
+#include "dialect/FlexibleTypes.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "mlir/IR/Iterators.h"
@@ -24,11 +25,6 @@ namespace mil {
 #include "passes/transforms/extents/FoldExtents.h.inc"
 
 namespace {
-
-bool isFlexible(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.hasStaticShape();
-}
 
 bool touchesFlexible(Operation *op) {
   return llvm::any_of(op->getOperandTypes(), isFlexible) ||
