@@ -1,6 +1,6 @@
 //===- Parser.cpp - Reads MIL's programs, functions and ops ---------------===//
 //
-// Recursive descent that stops at the first error. docs/formats.md has the
+// Recursive descent that stops at the first error. docs/containers.md has the
 // grammar.
 //
 //===----------------------------------------------------------------------===//

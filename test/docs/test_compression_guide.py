@@ -18,7 +18,7 @@ def test_the_guide(tmp_path):
     x = network.sample(99)
     errors = {
         name: relative_error(run(tmp_path / f"{name}.mlpackage", x)["y"], network.expected(x["x"]))
-        for name in ("Palettized", "Int4", "Close", "Again", "W8A8", "Edited")
+        for name in ("Six", "Int8", "Palettized", "Int4", "Close", "Again", "W8A8", "Edited")
     }
     assert all(0 < error < 0.06 for error in errors.values()), errors
     assert errors["Edited"] < errors["Again"] == errors["Close"]
