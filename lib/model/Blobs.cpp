@@ -69,6 +69,13 @@ std::set<fs::path> weightFilesOf(ArrayRef<ModuleOp> programs) {
   return files;
 }
 
+void holdWeightFiles(ArrayRef<ModuleOp> programs) {
+  DenseSet<StringAttr> seen;
+  for (auto [blob, user] : findBlobs(programs))
+    if (seen.insert(blob.getPath()).second)
+      weightsOf(blob.getContext()).hold(blob.getPath().getValue());
+}
+
 std::set<fs::path> absentWeightFilesOf(ArrayRef<ModuleOp> programs) {
   std::set<fs::path> files;
   for (auto [blob, user] : findBlobs(programs))

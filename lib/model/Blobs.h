@@ -23,6 +23,8 @@ BlobAttr withPath(BlobAttr blob, const fs::path &relative, uint64_t offset);
 std::set<fs::path> weightFilesOf(llvm::ArrayRef<mlir::ModuleOp> programs);
 /// Those of them that do not exist.
 std::set<fs::path> absentWeightFilesOf(llvm::ArrayRef<mlir::ModuleOp> programs);
+/// Maps the files, which may then be removed or replaced.
+void holdWeightFiles(llvm::ArrayRef<mlir::ModuleOp> programs);
 
 /// Rewrites references for an `@model_path` that moves from the folder `from`
 /// to the folder `to`. Both are relative to the outer model.

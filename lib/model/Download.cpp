@@ -3,13 +3,12 @@
 #include "lib/model/Download.h"
 
 #include "absl/strings/str_replace.h"
-#include "dialect/Constants.h"
+#include "lib/model/Blobs.h"
 #include "lib/model/Containers.h"
 #include "lib/model/Diagnostics.h"
 #include "lib/support/Interrupt.h"
 #include "lib/tensor/Zip.h"
 #include "lib/weights/FileAccess.h"
-#include "lib/weights/WeightStore.h"
 #include "llvm/Support/SourceMgr.h"
 
 #include <fstream>
@@ -159,15 +158,6 @@ static absl::StatusOr<fs::path> unpackModel(const fs::path &zip,
   return model;
 }
 
-void holdWeightFiles(ModuleOp program) {
-  DenseSet<StringAttr> seen;
-  program.walk([&](ConstOp op) {
-    if (auto blob = dyn_cast<BlobAttr>(op.getVal());
-        blob && seen.insert(blob.getPath()).second)
-      weightsOf(program.getContext()).hold(blob.getPath().getValue());
-  });
-}
-
 /// Makes the places in the programs' text, and in `sources`, start with `to`
 /// where they started with `from`.
 static void renameSources(ArrayRef<ModuleOp> programs, llvm::SourceMgr &sources,
@@ -222,7 +212,7 @@ readZip(const fs::path &zip, llvm::SourceMgr &sources, raw_ostream &messages,
   FailureOr<Specification> model = read(*path);
   if (failed(model))
     return failure();
-  llvm::for_each(model->programs(), holdWeightFiles);
+  holdWeightFiles(model->programs());
   renameSources(model->programs(), sources, folder, zip.native());
   model->sourceFiles.insert(model->sourceFiles.begin(), zip);
   return model;

@@ -28,9 +28,6 @@ mlir::FailureOr<Specification> readZip(
     mlir::MLIRContext *context,
     llvm::function_ref<mlir::FailureOr<Specification>(const fs::path &)> read);
 
-/// Maps the program's weight files, which may then be removed or replaced.
-void holdWeightFiles(mlir::ModuleOp program);
-
 } // namespace mil
 
 #endif // MIL_LIB_MODEL_DOWNLOAD_H

@@ -6,7 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from support import ROOT, run, tool
+from support import ROOT, Packed, Program, run, tool
+from support.containers import blobs
 
 DEMO = ROOT / "utils" / "demo" / "attention.mlmodelc"
 X = {"x": np.random.default_rng(0).normal(size=(1, 32, 64))}
@@ -67,6 +68,15 @@ def test_a_zip_saves_as_its_model_does(tmp_path):
     assert f'"{archive}/m.mlmodelc/model.mil"' in places and str(tmp_path / "tmp") not in places
     refusal = tool("mil-run", archive, "--random-inputs", f"--outputs={archive}", status=1)
     assert "part of the model" in refusal.stderr
+
+
+def test_a_zip_keeps_weights_that_only_an_attribute_names(tmp_path):
+    p, table = Program(), Packed("uint4", np.uint8([1, 2, 3, 4]))
+    x = p.input("x", np.float16([1]))
+    p.output(*p.ops("future_op", [x], attributes={"table": table}, x=x))
+    archive = zipped(tmp_path / "m.zip", files_of(p.save(tmp_path / "m.mlmodelc")))
+    tool("mil-translate", archive, "-o", tmp_path / "out.mlmodelc")
+    assert blobs(tmp_path / "out.mlmodelc/weights/weight.bin") == [bytes([0x21, 0x43])]
 
 
 def test_a_folder_around_a_model(tmp_path):
