@@ -82,6 +82,10 @@ nb::object toArray(const Tensor &tensor) {
       .cast();
 }
 
+nb::object toNumpyType(DType type) {
+  return toArray(Tensor(type, {0})).attr("dtype");
+}
+
 nb::object toString(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(
       text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));

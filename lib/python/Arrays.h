@@ -17,6 +17,8 @@ TensorMap toTensors(const nanobind::dict &arrays);
 /// A writable array that shares the tensor's elements. Types that NumPy lacks
 /// are widened.
 nanobind::object toArray(const Tensor &tensor);
+/// The `dtype` that such an array has.
+nanobind::object toNumpyType(DType type);
 
 /// A model's text need not be valid UTF-8.
 nanobind::object toString(std::string_view text);

@@ -1,24 +1,15 @@
 //===- Graph.cpp - Binds lib/graph ----------------------------------------===//
-//
-// Python holds ops and values as the numbers of `Handles`, so no object of its
-// can dangle. An operand is such a number, or else an array.
-//
-//===----------------------------------------------------------------------===//
 
 #include "lib/python/Graph.h"
 
 #include "dialect/Constants.h"
 #include "dialect/ops/Checks.h"
-#include "lib/engine/HostScope.h"
-#include "lib/engine/LoadedModel.h"
 #include "lib/engine/Step.h"
-#include "lib/graph/Rules.h"
 #include "lib/package/Report.h"
 #include "lib/python/Arrays.h"
 #include "lib/python/Calls.h"
+#include "lib/python/GraphSession.h"
 #include "lib/reference/Evaluator.h"
-#include "mlir/Pass/PassManager.h"
-#include "passes/numerics/VerifyNumerics.h"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -28,8 +19,6 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <thread>
-
 namespace nb = nanobind;
 using namespace mlir;
 
@@ -38,20 +27,10 @@ namespace {
 
 using namespace mil::graph;
 
-using Id = Handles::Id;
 using Ids = std::vector<Id>;
-using ModelPointer = std::shared_ptr<LoadedModel>;
-/// An `Operand` as Python gives it, before the graph's turn has come.
-using Given = std::variant<Id, Tensor>;
 using GivenByName = std::vector<std::pair<std::string, std::vector<Given>>>;
 
-Given toGiven(const std::string &name, nb::handle operand) {
-  if (nb::isinstance<nb::int_>(operand))
-    return nb::cast<Id>(operand);
-  return toTensor(name, operand);
-}
-
-GivenByName toGiven(const nb::dict &arguments) {
+GivenByName toArguments(const nb::dict &arguments) {
   GivenByName given;
   for (auto [key, operands] : arguments) {
     auto &[name, list] = given.emplace_back();
@@ -62,16 +41,8 @@ GivenByName toGiven(const nb::dict &arguments) {
   return given;
 }
 
-FailureOr<Operand> resolve(Graph &graph, const Given &given) {
-  if (const auto *data = std::get_if<Tensor>(&given))
-    return Operand(*data);
-  FailureOr<Value> value = graph.getHandles().value(std::get<Id>(given));
-  MIL_CHECK(value);
-  return Operand(*value);
-}
-
-FailureOr<std::vector<GivenArgument>> resolve(Graph &graph,
-                                              const GivenByName &given) {
+FailureOr<std::vector<GivenArgument>> resolveAll(Graph &graph,
+                                                 const GivenByName &given) {
   std::vector<GivenArgument> arguments;
   for (const auto &[name, list] : given) {
     arguments.push_back({name});
@@ -100,94 +71,6 @@ DType toDType(const std::string &name) {
                           name));
 }
 
-/// Runs `work`, and makes a status of its errors. They are about an edit, so
-/// they come without the lines of the model's text.
-absl::Status collectErrors(MLIRContext *context,
-                           function_ref<LogicalResult()> work) {
-  std::vector<std::string> lines;
-  ScopedDiagnosticHandler collect(context, [&](Diagnostic &said) {
-    if (said.getSeverity() != DiagnosticSeverity::Error)
-      return failure();
-    lines.push_back(said.str());
-    for (Diagnostic &note : said.getNotes())
-      lines.push_back(note.str());
-    return success();
-  });
-  return succeeded(work()) ? absl::OkStatus()
-                           : invalid("{}", fmt::join(lines, "\n"));
-}
-
-/// Carries the exception of a Python callback past the library.
-class Callbacks {
-public:
-  LogicalResult call(function_ref<void()> work) {
-    nb::gil_scoped_acquire acquire;
-    try {
-      work();
-    } catch (...) {
-      raised = std::current_exception();
-    }
-    return failure(raised != nullptr);
-  }
-  void rethrow() const {
-    if (raised)
-      std::rethrow_exception(raised);
-  }
-
-private:
-  std::exception_ptr raised;
-};
-
-/// A graph, and the turns that its callers take.
-struct Session {
-  /// Raises if `work` fails.
-  void use(function_ref<LogicalResult(Graph &)> work,
-           const Callbacks &callbacks = {}) {
-    absl::Status status;
-    auto run = [&] {
-      status = graph ? collectErrors(graph->getFunction().getContext(),
-                                     [&] { return work(*graph); })
-                     : invalid("the values of a match exist only while its "
-                               "rule's functions run");
-    };
-    if (holder == std::this_thread::get_id())
-      run();
-    else
-      unlocked([&] {
-        return model->use([&](Model &) {
-          holder = std::this_thread::get_id();
-          run();
-          holder = std::thread::id();
-          return success();
-        });
-      });
-    callbacks.rethrow();
-    check(status);
-  }
-
-  void useValue(Id id, function_ref<LogicalResult(Value)> work) {
-    use([&](Graph &graph) {
-      FailureOr<Value> value = graph.getHandles().value(id);
-      return failed(value) ? failure() : work(*value);
-    });
-  }
-  void useOp(Id id, function_ref<LogicalResult(Operation *)> work) {
-    use([&](Graph &graph) {
-      FailureOr<Operation *> op = graph.getHandles().op(id);
-      return failed(op) ? failure() : work(*op);
-    });
-  }
-
-  ModelPointer model;
-  /// Null once the match that lent it is over.
-  Graph *graph = nullptr;
-  std::unique_ptr<Graph> owned;
-  /// Among the model's programs.
-  size_t program = 0;
-  /// The thread that has the model's turn, and may be in a callback.
-  std::atomic<std::thread::id> holder;
-};
-
 FailureOr<size_t> selectProgram(Model &model, std::optional<size_t> stage) {
   Location loc = UnknownLoc::get(&model.context());
   std::vector<ModuleOp> programs = model.programs();
@@ -205,10 +88,10 @@ FailureOr<size_t> selectProgram(Model &model, std::optional<size_t> stage) {
                 fmt::join(choices, ", "));
 }
 
-std::shared_ptr<Session> openGraph(LoadedModel &source,
-                                   const std::string &function,
-                                   std::optional<size_t> stage) {
-  auto session = std::make_shared<Session>();
+std::shared_ptr<GraphSession> openGraph(LoadedModel &source,
+                                        const std::string &function,
+                                        std::optional<size_t> stage) {
+  auto session = std::make_shared<GraphSession>();
   session->model = unlocked([&] {
     return source.edited([&](Model &copy) -> LogicalResult {
       FailureOr<size_t> program = selectProgram(copy, stage);
@@ -228,7 +111,7 @@ std::shared_ptr<Session> openGraph(LoadedModel &source,
   return session;
 }
 
-ModelPointer finish(Session &self) {
+std::shared_ptr<LoadedModel> finish(GraphSession &self) {
   self.use([](Graph &graph) { return graph.checkIdle(); });
   return unlocked([&] {
     return self.model->edited([&](Model &copy) {
@@ -239,9 +122,10 @@ ModelPointer finish(Session &self) {
   });
 }
 
-Ids build(Session &self, const std::string &kind, const nb::dict &arguments,
-          const std::string &name, const nb::list &functions) {
-  GivenByName given = toGiven(arguments);
+Ids build(GraphSession &self, const std::string &kind,
+          const nb::dict &arguments, const std::string &name,
+          const nb::list &functions) {
+  GivenByName given = toArguments(arguments);
   Callbacks callbacks;
   std::vector<BlockBuilder> blocks;
   for (nb::handle function : functions)
@@ -253,14 +137,14 @@ Ids build(Session &self, const std::string &kind, const nb::dict &arguments,
               results[0].second.push_back(toGiven("a block's result", result));
           }));
           FailureOr<std::vector<GivenArgument>> found =
-              resolve(*self.graph, results);
+              resolveAll(*self.graph, results);
           MIL_CHECK(found);
           return found->front().operands;
         });
   Ids results;
   self.use(
       [&](Graph &graph) -> LogicalResult {
-        FailureOr<std::vector<GivenArgument>> found = resolve(graph, given);
+        FailureOr<std::vector<GivenArgument>> found = resolveAll(graph, given);
         MIL_CHECK(found);
         FailureOr<Operation *> op = graph.build(kind, *found, name, blocks);
         MIL_CHECK(op);
@@ -274,7 +158,7 @@ Ids build(Session &self, const std::string &kind, const nb::dict &arguments,
 
 using NamedIds = std::vector<std::pair<std::string, Id>>;
 
-std::pair<NamedIds, NamedIds> interfaceOf(Session &self) {
+std::pair<NamedIds, NamedIds> interfaceOf(GraphSession &self) {
   NamedIds inputs, outputs;
   self.use([&](Graph &graph) {
     func::FuncOp function = graph.getFunction();
@@ -292,7 +176,7 @@ std::pair<NamedIds, NamedIds> interfaceOf(Session &self) {
 
 /// Its name, its type, its elements, its shape with -1 for a flexible extent,
 /// whether it is a constant, and its op.
-nb::object describeValue(Session &self, Id id) {
+nb::object describeValue(GraphSession &self, Id id) {
   std::string name, type;
   std::optional<DType> elements;
   Shape shape;
@@ -312,13 +196,13 @@ nb::object describeValue(Session &self, Id id) {
   llvm::replace(shape, dynamicExtent, int64_t{-1});
   nb::object dtype = nb::none();
   if (elements)
-    dtype = toArray(Tensor(*elements, {0})).attr("dtype");
+    dtype = toNumpyType(*elements);
   return nb::make_tuple(toString(name), toString(type), dtype, shape, constant,
                         producer);
 }
 
 /// Its kind, its name, its arguments and its results.
-nb::object describeOp(Session &self, Id id) {
+nb::object describeOp(GraphSession &self, Id id) {
   std::string kind, name;
   std::vector<std::pair<std::string, Ids>> arguments;
   Ids results;
@@ -339,7 +223,8 @@ nb::object describeOp(Session &self, Id id) {
 using ListedShapes = std::tuple<Shape, std::vector<Shape>,
                                 std::vector<std::pair<int64_t, int64_t>>>;
 
-void setInputs(Session &self, const std::map<std::string, ListedShapes> &listed,
+void setInputs(GraphSession &self,
+               const std::map<std::string, ListedShapes> &listed,
                const std::map<std::string, std::string> &elements) {
   FlexibleShapes shapes;
   for (const auto &[name, parts] : listed) {
@@ -353,12 +238,12 @@ void setInputs(Session &self, const std::map<std::string, ListedShapes> &listed,
   self.use([&](Graph &graph) { return graph.setInputs(shapes, types); });
 }
 
-void bindQueries(nb::class_<Session> &graph) {
+void bindQueries(nb::class_<GraphSession> &graph) {
   graph.def("interface", interfaceOf)
       .def("describe_value", describeValue)
       .def("describe_op", describeOp)
       .def("is_alive",
-           [](Session &self, Id id) {
+           [](GraphSession &self, Id id) {
              bool isAlive = false;
              self.use([&](Graph &graph) {
                isAlive = graph.getHandles().isAlive(id);
@@ -367,7 +252,7 @@ void bindQueries(nb::class_<Session> &graph) {
              return isAlive;
            })
       .def("find",
-           [](Session &self, const std::string &name) {
+           [](GraphSession &self, const std::string &name) {
              std::optional<Id> id;
              self.use([&](Graph &graph) {
                if (Value value = graph.find(name))
@@ -377,7 +262,7 @@ void bindQueries(nb::class_<Session> &graph) {
              return id;
            })
       .def("ops",
-           [](Session &self, const std::vector<std::string> &kinds) {
+           [](GraphSession &self, const std::vector<std::string> &kinds) {
              Ids ids;
              self.use([&](Graph &graph) -> LogicalResult {
                FailureOr<std::vector<Operation *>> ops = graph.ops(kinds);
@@ -388,7 +273,7 @@ void bindQueries(nb::class_<Session> &graph) {
              return ids;
            })
       .def("users",
-           [](Session &self, Id id) {
+           [](GraphSession &self, Id id) {
              Ids ids;
              self.useValue(id, [&](Value value) {
                SetVector<Operation *> users;
@@ -401,7 +286,7 @@ void bindQueries(nb::class_<Session> &graph) {
              });
              return ids;
            })
-      .def("data", [](Session &self, Id id) {
+      .def("data", [](GraphSession &self, Id id) {
         FailureOr<Tensor> data;
         self.useValue(id, [&](Value value) -> LogicalResult {
           MIL_CHECK(data = evaluateConstant(value));
@@ -414,11 +299,11 @@ void bindQueries(nb::class_<Session> &graph) {
       });
 }
 
-void bindEdits(nb::class_<Session> &graph) {
+void bindEdits(nb::class_<GraphSession> &graph) {
   using Name = const std::string &;
   graph.def("build", build)
       .def("constant",
-           [](Session &self, nb::handle array, Name elements, Name name) {
+           [](GraphSession &self, nb::handle array, Name elements, Name name) {
              Tensor data = toTensor("val", array);
              std::optional<DType> type;
              if (!elements.empty())
@@ -433,7 +318,7 @@ void bindEdits(nb::class_<Session> &graph) {
              return id;
            })
       .def("replace",
-           [](Session &self, Id old, nb::handle with) {
+           [](GraphSession &self, Id old, nb::handle with) {
              Given given = toGiven("the replacement", with);
              self.useValue(old, [&](Value value) {
                FailureOr<Operand> operand = resolve(*self.graph, given);
@@ -442,163 +327,64 @@ void bindEdits(nb::class_<Session> &graph) {
              });
            })
       .def("set_data",
-           [](Session &self, Id id, nb::handle array) {
+           [](GraphSession &self, Id id, nb::handle array) {
              Tensor data = toTensor("data", array);
              self.useValue(id, [&](Value value) {
                return self.graph->setData(value, data);
              });
            })
       .def("update",
-           [](Session &self, Id id, const nb::dict &arguments) {
-             GivenByName given = toGiven(arguments);
+           [](GraphSession &self, Id id, const nb::dict &arguments) {
+             GivenByName given = toArguments(arguments);
              self.useOp(id, [&](Operation *op) {
-               auto changes = resolve(*self.graph, given);
+               auto changes = resolveAll(*self.graph, given);
                return failed(changes) ? failure()
                                       : self.graph->update(op, *changes);
              });
            })
       .def("erase",
-           [](Session &self, Id id) {
+           [](GraphSession &self, Id id) {
              self.useOp(id,
                         [&](Operation *op) { return self.graph->erase(op); });
            })
       .def("remove_unused",
-           [](Session &self) {
+           [](GraphSession &self) {
              self.use([](Graph &graph) { return graph.removeUnused(); });
            })
       .def("rename",
-           [](Session &self, Name from, Name to) {
+           [](GraphSession &self, Name from, Name to) {
              self.use([&](Graph &graph) { return graph.rename(from, to); });
            })
       .def("rename_value",
-           [](Session &self, Id id, Name to) {
+           [](GraphSession &self, Id id, Name to) {
              self.useValue(id, [&](Value value) {
                return self.graph->rename(value, to);
              });
            })
-      .def("add_input",
-           [](Session &self, Name name, const Shape &shape, Name elements) {
-             DType type = toDType(elements);
-             self.use([&](Graph &graph) -> LogicalResult {
-               return graph.addInput(name, shape, type);
-             });
-           })
+      .def(
+          "add_input",
+          [](GraphSession &self, Name name, const Shape &shape, Name elements) {
+            DType type = toDType(elements);
+            self.use([&](Graph &graph) -> LogicalResult {
+              return graph.addInput(name, shape, type);
+            });
+          })
       .def("remove_input",
-           [](Session &self, Name name) {
+           [](GraphSession &self, Name name) {
              self.use([&](Graph &graph) { return graph.removeInput(name); });
            })
       .def("add_output",
-           [](Session &self, Id id, Name name) {
+           [](GraphSession &self, Id id, Name name) {
              self.useValue(id, [&](Value value) {
                return self.graph->addOutput(value, name);
              });
            })
       .def("remove_output",
-           [](Session &self, Name name) {
+           [](GraphSession &self, Name name) {
              self.use([&](Graph &graph) { return graph.removeOutput(name); });
            })
       .def("set_inputs", setInputs)
       .def("finish", finish);
-}
-
-//===----------------------------------------------------------------------===//
-// Rules
-//===----------------------------------------------------------------------===//
-
-/// None is any value, an int a variable, and a pair an op and its result.
-Term toTerm(const std::string &name, nb::handle given) {
-  if (given.is_none())
-    return term::Variable{};
-  if (nb::isinstance<nb::int_>(given))
-    return term::Variable{nb::cast<size_t>(given)};
-  if (nb::isinstance<nb::tuple>(given))
-    return term::Result{nb::cast<size_t>(given[0]),
-                        nb::cast<unsigned>(given[1])};
-  return toTensor(name, given).clone();
-}
-
-/// From its name, its ops, its root, its number of variables and its callback.
-Rule toRule(nb::handle given, const ModelPointer &model, Callbacks &callbacks) {
-  Rule rule{nb::cast<std::string>(given[0])};
-  for (nb::handle op : nb::cast<nb::list>(given[1])) {
-    PatternOp &made = rule.pattern.ops.emplace_back();
-    made.kind = nb::cast<std::string>(op[0]);
-    for (auto [key, terms] : nb::cast<nb::dict>(op[1])) {
-      auto &[name, list] = made.arguments.emplace_back();
-      name = nb::cast<std::string>(key);
-      for (nb::handle each : terms)
-        list.push_back(toTerm(name, each));
-    }
-  }
-  std::tie(rule.pattern.root.op, rule.pattern.root.number) =
-      nb::cast<std::pair<size_t, unsigned>>(given[2]);
-  rule.pattern.variableCount = nb::cast<size_t>(given[3]);
-  rule.replace =
-      [given, &model, &callbacks](
-          Graph &graph,
-          ArrayRef<Value> variables) -> FailureOr<std::optional<Operand>> {
-    std::vector<std::optional<Id>> ids;
-    for (Value value : variables)
-      ids.push_back(value ? std::optional(graph.getHandles().of(value))
-                          : std::nullopt);
-    auto session = std::make_shared<Session>();
-    session->model = model;
-    session->graph = &graph;
-    session->holder = std::this_thread::get_id();
-    std::optional<Given> made;
-    LogicalResult called = callbacks.call([&] {
-      if (nb::object result = given[4](session, ids); !result.is_none())
-        made = toGiven("the replacement", result);
-    });
-    session->graph = nullptr;
-    session->holder = std::thread::id();
-    MIL_CHECK(called);
-    if (!made)
-      return std::optional<Operand>();
-    FailureOr<Operand> operand = resolve(graph, *made);
-    MIL_CHECK(operand);
-    return std::optional<Operand>(*operand);
-  };
-  return rule;
-}
-
-nb::object rewrite(const ModelPointer &source, const nb::list &given,
-                   bool verify, const std::vector<nb::dict> &samples,
-                   std::optional<double> tolerance) {
-  Callbacks callbacks;
-  std::vector<Rule> rules;
-  for (nb::handle rule : given)
-    rules.push_back(toRule(rule, source, callbacks));
-  VerifyNumericsOptions options{.tolerance = tolerance};
-  for (auto [index, arrays] : llvm::enumerate(samples))
-    options.samples.add(
-        RawSample{fmt::format("sample {}", index), toTensors(arrays)});
-
-  auto runOn = [&](ModuleOp program) {
-    auto passes = PassManager::on<ModuleOp>(program.getContext());
-    passes.addPass(createRulesPass(rules));
-    if (verify)
-      addNumericsVerifier(passes, options);
-    return succeeded(passes.run(program));
-  };
-  absl::Status status;
-  ModelPointer result = unlocked([&] {
-    return source->edited([&](Model &copy) {
-      HostScope host(&copy.context());
-      options.compiler = Host::of(&copy.context()).compiler;
-      status = collectErrors(&copy.context(), [&] {
-        return success(llvm::all_of(copy.programs(), runOn));
-      });
-      return success();
-    });
-  });
-  callbacks.rethrow();
-  check(status);
-  nb::list reports;
-  for (const Rule &rule : rules)
-    reports.append(nb::make_tuple(rule.fired, rule.nearest.matchedOps,
-                                  toString(rule.nearest.reason)));
-  return nb::make_tuple(result, reports);
 }
 
 /// For each op, its parameters: their names, and whether they are optional and
@@ -617,12 +403,10 @@ auto schemas() {
 } // namespace
 
 void bindGraph(nb::module_ &module) {
-  nb::class_<Session> graph(module, "Graph");
+  nb::class_<GraphSession> graph(module, "Graph");
   graph.def_static("open", openGraph, nb::arg(), nb::arg(), nb::arg().none());
   bindQueries(graph);
   bindEdits(graph);
-  module.def("rewrite", rewrite, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none());
   module.def("schemas", schemas);
 }
 

@@ -1,6 +1,5 @@
 //===- Module.cpp - The extension module mil_mlir._core -------------------===//
 //
-//
 // A thin layer over lib/engine; mil_mlir/_core.pyi lists it, and the package's
 // Python gives it its manners. This folder alone throws, as that is how
 // nanobind raises, and no exception passes through other code.
@@ -16,6 +15,7 @@
 #include "lib/python/Arrays.h"
 #include "lib/python/Calls.h"
 #include "lib/python/Graph.h"
+#include "lib/python/Rules.h"
 #include "lib/support/Limits.h"
 #include "lib/support/Status.h"
 #include "lib/tensor/Image.h"
@@ -202,10 +202,8 @@ void bindPorts(nb::module_ &module) {
   nb::class_<Port>(module, "Port")
       .def("colors", [](const Port &self) { return self.feature.colorSpace; })
       .def("described_type",
-           [](const Port &self) -> nb::object {
-             return toArray(
-                        Tensor(self.feature.dtype.value_or(self.dtype), {0}))
-                 .attr("dtype");
+           [](const Port &self) {
+             return toNumpyType(self.feature.dtype.value_or(self.dtype));
            })
       .def("describe",
            [](const Port &self) {
@@ -213,11 +211,10 @@ void bindPorts(nb::module_ &module) {
              std::vector<Shape> ranges;
              for (auto [lower, upper] : feature.shapes.ranges)
                ranges.push_back({lower, upper});
-             return nb::make_tuple(
-                 toString(self.name()), feature.kind,
-                 toArray(Tensor(self.dtype, {0})).attr("dtype"), self.shape,
-                 self.usualShape(), feature.shapes.enumerated, ranges,
-                 feature.optional);
+             return nb::make_tuple(toString(self.name()), feature.kind,
+                                   toNumpyType(self.dtype), self.shape,
+                                   self.usualShape(), feature.shapes.enumerated,
+                                   ranges, feature.optional);
            })
       .def("from_pixels",
            [](const Port &self, nb::handle pixels) {
@@ -383,4 +380,5 @@ NB_MODULE(_core, module) {
   bindChecks(module);
   bindLimits(module);
   bindGraph(module);
+  bindRules(module);
 }

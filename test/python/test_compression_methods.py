@@ -32,6 +32,13 @@ def test_arrays_calibrate_as_files_do(tmp_path, model):
         model.palettize([])
 
 
+@pytest.mark.parametrize("name", ["file", "allow_pickle"])
+def test_an_input_may_have_the_name_of_a_parameter_of_savez(model, name):
+    small = model.rename({"x": name}).quantize({name: sample["x"]} for sample in samples())
+    expected = model.quantize(samples()).predict(UNSEEN[0])["logits"]
+    assert np.array_equal(small.predict({name: UNSEEN[0]["x"]})["logits"], expected)
+
+
 def test_compare_shows_what_calibration_gains(tmp_path, model):
     small = model.palettize(samples(), bits=4)
     plain, found = (model.compare(m, UNSEEN) for m in (model.palettize(bits=4), small))

@@ -6,13 +6,10 @@ import pytest
 
 from support import ROOT, relative_error
 from support.containers import loader_faults
+from support.eager import softmax
 from support.graphs import kinds, model_of, noise, snapshot
 
 mil_mlir = pytest.importorskip("mil_mlir")
-
-
-def softmax(x, axis=-1):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
 def attention(x, heads):

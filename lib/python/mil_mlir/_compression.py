@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
 from . import reports
 from ._edits import Edits, PathLike
+from ._features import save_arrays
 
 Sample: TypeAlias = Mapping[str, Any] | PathLike
 """Inputs and initial states by name; or a file, or a folder of them."""
@@ -41,9 +41,8 @@ class Compressions(Edits):
                 if isinstance(sample, str | os.PathLike):
                     files.append(sample)
                 else:
-                    arrays: dict[str, Any] = self._samples(sample)[0]
-                    files.append(Path(folder, f"sample-{index}.npz"))
-                    np.savez(files[-1], **arrays)
+                    path = Path(folder, f"sample-{index}.npz")
+                    files.append(save_arrays(path, self._samples(sample)[0]))
             if not files:
                 raise ValueError("there are no samples; expected at least one")
             return self._apply(name, inputs=files, **options)

@@ -6,12 +6,13 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self, TypeAlias
+from typing import Literal, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core
+from ._features import element_type, save_arrays
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Weights: TypeAlias = PathLike | Mapping[str, ArrayLike]
@@ -40,12 +41,6 @@ def _spell(value: object) -> str:
     return str(value)
 
 
-def _type_name(dtype: DTypeLike) -> str:
-    if isinstance(dtype, str) and dtype.startswith("fp"):
-        return dtype
-    return np.dtype(dtype).name.replace("float", "fp")
-
-
 def _as_json(value: object, folder: str) -> Path:
     path = Path(folder, "values.json")
     path.write_text(json.dumps(value))
@@ -55,10 +50,7 @@ def _as_json(value: object, folder: str) -> Path:
 def _weights_file(weights: Weights, folder: str) -> PathLike:
     if not isinstance(weights, Mapping):
         return weights
-    path = Path(folder, "weights.npz")
-    arrays: dict[str, Any] = {name: np.asarray(value) for name, value in weights.items()}
-    np.savez(path, **arrays)
-    return path
+    return save_arrays(Path(folder, "weights.npz"), weights)
 
 
 def _model_file(model: "PathLike | Edits | MLModel", stem: Path) -> PathLike:
@@ -95,7 +87,7 @@ class Edits(abc.ABC):
 
     def set_types(self, types: Mapping[str, DTypeLike], *, function: str | None = None) -> Self:
         """Has inputs and outputs be float16, float32 or int32."""
-        names = {name: _type_name(dtype) for name, dtype in types.items()}
+        names = {name: element_type(dtype) for name, dtype in types.items()}
         return self._apply("set-types", features=names, function=function)
 
     def add_outputs(self, *names: str, function: str | None = None) -> Self:

@@ -1,12 +1,14 @@
 """A model's inputs and outputs, and Python's values for them."""
 
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
 
@@ -49,6 +51,25 @@ def as_array(value: object) -> NDArray[Any]:
     if array.flags.aligned and array.dtype.isnative:
         return array
     return array.astype(array.dtype.newbyteorder("="))
+
+
+def element_type(dtype: DTypeLike) -> str:
+    """MIL's name for a type of NumPy's. Any other name is taken to be MIL's already."""
+    try:
+        return np.dtype(dtype).name.replace("float", "fp")
+    except TypeError:
+        if isinstance(dtype, str):
+            return dtype
+        raise
+
+
+def save_arrays(path: Path, arrays: Mapping[str, ArrayLike]) -> Path:
+    """As `np.savez`, which cannot save an array that has the name of one of its parameters."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, np.asarray(array))
+    return path
 
 
 def _from_pillow(port: _core.Port, picture: Any) -> NDArray[Any]:

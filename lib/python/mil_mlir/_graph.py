@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
-from ._features import as_array
+from ._features import as_array, element_type
 from ._ops import BLOCKS, Ops, operands, schemas
 
 if TYPE_CHECKING:
@@ -171,13 +171,6 @@ def to_data(what: str, given: object) -> NDArray[Any]:
 
 def to_operand(graph: _core.Graph, what: str, given: object) -> int | NDArray[Any]:
     return given._number_in(graph) if isinstance(given, Value) else to_data(what, given)
-
-
-def element_type(dtype: DTypeLike) -> str:
-    """MIL's name for a type of NumPy's, or for one that has it already."""
-    if isinstance(dtype, str) and not dtype.startswith("float"):
-        return dtype
-    return np.dtype(dtype).name.replace("float", "fp")
 
 
 def _to_arguments(

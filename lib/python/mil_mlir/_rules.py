@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 from numpy.typing import NDArray
 
 from . import _core
-from ._graph import Builder, Value, element_type, to_data, to_operand
+from ._features import element_type
+from ._graph import Builder, Value, to_data, to_operand
 from ._ops import Ops, operands, schemas
 
 
