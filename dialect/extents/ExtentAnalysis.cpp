@@ -5,6 +5,7 @@
 #include "dialect/FlexibleShapes.h"
 #include "dialect/FlexibleTypes.h"
 #include "dialect/extents/Rules.h"
+#include "dialect/extents/ShortTensors.h"
 #include "dialect/ops/Checks.h"
 
 using namespace mlir;
@@ -12,16 +13,6 @@ using namespace mlir;
 namespace mil {
 
 static constexpr Interval anyExtent{0, Interval::infinity};
-
-/// Shapes are short, and longer tensors are data.
-static bool isShort(Type type) {
-  constexpr int64_t mostElements = 32;
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor || !tensor.getElementType().isIntOrFloat() || !toDType(tensor))
-    return false;
-  int64_t count = productOf(tensor.getShape());
-  return isKnown(count) && count <= mostElements;
-}
 
 //===----------------------------------------------------------------------===//
 // Reading the program

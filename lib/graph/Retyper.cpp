@@ -4,6 +4,7 @@
 
 #include "dialect/ArgumentChecks.h"
 #include "dialect/FlexibleTypes.h"
+#include "dialect/extents/ShortTensors.h"
 #include "dialect/ops/Checks.h"
 #include "lib/interchange/Expressible.h"
 #include "lib/package/Report.h"
@@ -11,14 +12,6 @@
 using namespace mlir;
 
 namespace mil::graph {
-
-/// Whether inference may read its elements, as it does those of a shape.
-static bool isShort(Type type) {
-  constexpr int64_t mostElements = 32;
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && tensor.hasStaticShape() &&
-         tensor.getNumElements() <= mostElements;
-}
 
 /// `type`, with a flexible extent wherever `isOpen` says of its axis.
 static Type opened(Type type, function_ref<bool(int64_t)> isOpen) {

@@ -12,10 +12,10 @@
 #include "lib/onnx/Writer.h"
 #include "lib/onnx/ops/Ranking.h"
 #include "lib/package/Description.h"
+#include "lib/package/Json.h"
 #include "lib/package/Report.h"
 #include "lib/package/Signatures.h"
 #include "lib/support/Limits.h"
-#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -36,7 +36,7 @@ static std::string textOf(json::Value value) {
 static json::Array labelsOf(ArrayRef<std::string> strings) {
   json::Array labels;
   for (const std::string &label : strings)
-    labels.push_back(json::isUTF8(label) ? label : json::fixUTF8(label));
+    labels.push_back(asUtf8(label));
   return labels;
 }
 

@@ -5,9 +5,9 @@
 #include "dialect/Canonicalize.h"
 #include "dialect/Constants.h"
 #include "dialect/Types.h"
+#include "passes/analysis/Flops.h"
 #include "passes/numerics/Narrowing.h"
 #include "passes/transforms/Rewriting.h"
-#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
@@ -24,11 +24,8 @@ static double bytesOf(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (!type || !type.getElementType().isIntOrFloat())
     return 0;
-  double bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
-  for (int64_t extent : type.getShape())
-    bytes *= ShapedType::isStatic(extent) ? static_cast<double>(extent)
-                                          : typicalExtent;
-  return bytes;
+  return llvm::divideCeil(type.getElementTypeBitWidth(), 8) *
+         elementCountOf(value, typicalExtent);
 }
 
 static double bytesOf(ValueRange values) {

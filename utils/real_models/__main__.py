@@ -10,6 +10,7 @@ import huggingface_hub
 import torch
 
 from . import TASKS
+from .arguments import parse_with_models
 from .check import FORMS, check
 from .convert import export, package
 from .task import Task
@@ -17,14 +18,10 @@ from .task import Task
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("utils/real-models.sh", description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"default: {' '.join(TASKS)}")
     parser.add_argument("--form", action="append", choices=FORMS, help="default: all")
     parser.add_argument("--flag", action="append", default=[], help="passed on to mil-run")
     parser.add_argument("--export", action="store_true", help="only makes the benchmark's files")
-    args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.models if name not in TASKS]:
-        parser.error(f"unknown model {unknown[0]}; expected {', '.join(TASKS)}")
-    return args
+    return parse_with_models(parser, TASKS)
 
 
 def can_download(task: type[Task]) -> bool:
@@ -41,7 +38,7 @@ def main() -> int:
     args = parse_arguments()
     torch.set_grad_enabled(False)
     passed = True
-    for name in args.models or TASKS:
+    for name in args.models:
         if not can_download(TASKS[name]):
             continue
         task = TASKS[name]()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from support import optimize, tool
 
+from .arguments import parse_with_models
 from .stock import EXPORTS, folder_of
 
 KINDS = ("transpose", "shape", "cast", "tile")
@@ -22,10 +23,7 @@ def counts(model: Path) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("utils/census.sh", description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"default: {' '.join(EXPORTS)}")
-    names = parser.parse_args().models or list(EXPORTS)
-    if unknown := [name for name in names if name not in EXPORTS]:
-        parser.error(f"unknown model {unknown[0]}; expected {', '.join(EXPORTS)}")
+    names = parse_with_models(parser, EXPORTS).models
     models = {name: folder_of(name) / "model.mlpackage" for name in names}
 
     print("| model | ops |", " | ".join(f"`{kind}`" for kind in KINDS), "|")

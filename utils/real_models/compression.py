@@ -16,6 +16,7 @@ from support.calibration import save_samples
 from support.models import weight_file_size
 
 from . import datasets, stock
+from .arguments import parse_with_models
 from .convert import cached, package
 from .minilm import MiniLm
 from .resnet import ResNet
@@ -98,12 +99,8 @@ def check_task(task: Task, scratch: Path) -> bool:
 
 def main() -> int:
     tasks: dict[str, type[Task]] = {task.name: task for task in (ResNet, MiniLm, Whisper)}
-    known = [*tasks, "smollm2"]
     parser = argparse.ArgumentParser("utils/compression.sh", description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"default: {' '.join(known)}")
-    names = parser.parse_args().models or known
-    if unknown := [name for name in names if name not in known]:
-        parser.error(f"unknown model {unknown[0]}; expected {', '.join(known)}")
+    names = parse_with_models(parser, [*tasks, "smollm2"]).models
     torch.set_grad_enabled(False)
     with tempfile.TemporaryDirectory() as scratch:
         results = [

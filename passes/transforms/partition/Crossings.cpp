@@ -4,6 +4,7 @@
 
 #include "dialect/Types.h"
 #include "mlir/IR/Iterators.h"
+#include "passes/analysis/Flops.h"
 #include "passes/transforms/partition/InputShapes.h"
 
 #include <cmath>
@@ -17,11 +18,8 @@ namespace {
 double crossingBytes(Value value) {
   // Flexible extents are usually sequences.
   constexpr double unknownExtent = 256;
-  double bytes = bitWidth(*toDType(value.getType())) / 8.0;
-  for (int64_t extent : shapeOf(value))
-    bytes *= ShapedType::isDynamic(extent) ? unknownExtent
-                                           : static_cast<double>(extent);
-  return bytes;
+  return bitWidth(*toDType(value.getType())) / 8.0 *
+         elementCountOf(value, unknownExtent);
 }
 
 /// What constant parameters are computed from, as a transposed palette is. As

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support import Program, Type, optimize, relative_error, run
+from support.eager import softmax
 
 WIDTH, HEADS, KEY_HEADS, SIZE = 24, 4, 2, 6
 
@@ -76,8 +77,7 @@ class Layer:
         v = self.repeat(self.heads(normed, KEY_HEADS))
         scores = self.op("matmul", q[1] @ k[1].swapaxes(2, 3), x=q[0], y=k[0], transpose_y=True)
         scores = self.binary("add", scores, mask)
-        powers = np.exp(scores[1] - scores[1].max(-1, keepdims=True))
-        weights = self.op("softmax", powers / powers.sum(-1, keepdims=True), x=scores[0])
+        weights = self.op("softmax", softmax(scores[1]), x=scores[0])
         mixed = self.op("matmul", weights[1] @ v[1], x=weights[0], y=v[0])
         joined = self.reshape(self.swap(mixed), [self.batch, -1, HEADS * SIZE])
         y, expected = self.binary("add", x, self.linear(joined, WIDTH))

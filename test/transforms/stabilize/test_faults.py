@@ -5,6 +5,7 @@ import pytest
 
 from support import Program, Type, Value, tool
 from support.drift import assert_right_in_fp16, drift, save_inputs, stabilize
+from support.eager import softmax
 
 ROWS, WIDTH = 6, 64
 FULL, COLUMN = Type("fp16", (ROWS, WIDTH)), Type("fp16", (ROWS, 1))
@@ -15,11 +16,6 @@ h = np.float16
 def normal(seed, scale=1.0, shape=(ROWS, WIDTH)):
     """Numbers that fp16 holds, in float64."""
     return h(np.random.default_rng(seed).normal(0, scale, shape)).astype(float)
-
-
-def softmax(x):
-    powers = np.exp(x - x.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
 
 
 def standardize(x):
