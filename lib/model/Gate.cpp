@@ -20,8 +20,8 @@ void repairFor(const fs::path &target, const Specification &model,
                BrokenRules ofSource) {
   if (target.extension() == ".mlpackage")
     std::erase_if(ofSource, isDefaultRule);
-  for (ModuleOp program : model.programs())
-    repairFaults(program, ofSource);
+  if (llvm::none_of(model.programs(), isLowered))
+    repairFaults(model, ofSource);
 }
 
 LogicalResult checkRules(const Specification &model,

@@ -12,6 +12,7 @@ from support.containers import (
     translate,
     write_spec,
 )
+from support.models import op_counts
 
 RNG = np.random.default_rng(0)
 FP16, FP32 = 65552, 65568
@@ -109,6 +110,30 @@ def test_a_select_keeps_a_shape_that_coremltools_can_tell(tmp_path):
     assert run(fixed, p.inputs, engine="reference")["y"].tobytes() == (
         np.float32([-0.0, 2, -0.0]).tobytes()
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("flag", ["--mil-fold-transposes", "--mil-fold-extents"])
+def test_extents_are_picked_in_a_form_that_the_version_has(tmp_path, flag, dtype):
+    """With fp16 features, a program of ios15 is read as ios16, whose gather takes more."""
+    data = RNG.normal(size=(2, 3, 4)).astype(dtype)
+    p = Program("ios15")
+    p.function_attributes = flexible(x=([2, 3, 4], [[1, 9]] * 3))
+    x = p.input("x", data, [None] * 3)
+    turned = Type(x.type.dtype, (None,) * 3)
+    moved = p.op("transpose", turned, x=x, perm=np.int32([2, 0, 1]))
+    moved = p.op("relu", turned, x=moved)
+    extents = p.op("shape", np.int32([4, 2, 3]), x=moved)
+    bounds = {"begin": np.int32([0]), "size": np.int32([1])}
+    first = p.op("slice_by_size", np.int32([4]), name="first", x=extents, **bounds)
+    p.output(p.op("transpose", turned, name="y", x=moved, perm=np.int32([1, 2, 0])), first)
+    saved = tmp_path / "out.mlpackage"
+    assert "[opset" not in opt(package_of(p, tmp_path), flag, "-o", saved)
+    assert ("gather" in op_counts(saved)) == (dtype == np.float32)
+    assert loader_faults(saved) == []
+    results = run(saved, p.inputs, engine="reference")
+    assert results["first"].tolist() == [4]
+    np.testing.assert_array_equal(results["y"], np.maximum(data, 0))
 
 
 def test_several_functions_raise_the_opset(tmp_path):

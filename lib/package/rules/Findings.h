@@ -23,6 +23,11 @@ constexpr llvm::StringLiteral selectRule = "select";
 /// Whether `a` and `b` alone broadcast to another shape than the result's.
 bool takesShapeFromCond(SelectOp op);
 
+constexpr llvm::StringLiteral opsetRule = "opset";
+/// Whether a specification of this version gives `op` other parameters. That
+/// version, not the opset, tells coremltools which ones an op has.
+bool isMisread(MILOp op, int32_t version);
+
 /// What coremltools refuses in this op's arguments, such as `reps of 0`; empty
 /// if nothing.
 llvm::StringRef

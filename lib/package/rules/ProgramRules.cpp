@@ -31,15 +31,25 @@ bool takesShapeFromCond(SelectOp op) {
          failed(verifyCompatibleShape(shape, shapeOf(op.getResult())));
 }
 
-namespace {
-
-constexpr int64_t largestRank = 5;
-
 /// The opset by which a specification of this version is read.
-Opset opsetOfVersion(int32_t version) {
+static Opset opsetOfVersion(int32_t version) {
   return static_cast<Opset>(std::clamp(version - firstVersionWithPrograms, 0,
                                        static_cast<int>(Opset::ios18)));
 }
+
+bool isMisread(MILOp op, int32_t version) {
+  Opset opset = opsetOf(op), readAs = opsetOfVersion(version);
+  auto differs = [&](const ParamSchema &param) {
+    return param.existsIn(opset)
+               ? !param.existsIn(readAs) && !getArgument(op, param.name).empty()
+               : param.existsIn(readAs) && !param.defaultValue.empty();
+  };
+  return readAs > opset && llvm::any_of(op.getSchema().params, differs);
+}
+
+namespace {
+
+constexpr int64_t largestRank = 5;
 
 /// The parameters of an op that have the same group have the same element type.
 /// Empty for one that is free.
@@ -179,7 +189,11 @@ private:
           "supply it; a save as .mlpackage writes it",
           missing.param->name);
     checkArguments(op, arguments);
-    checkRevision(op);
+    if (isMisread(op, version))
+      add(opsetRule, op,
+          "it has the parameters of {0}, but specification {1} is read as {2}; "
+          "run --mil-raise-opset=opset={2}",
+          nameOf(opset), version, nameOf(opsetOfVersion(version)));
     if (auto select = dyn_cast<SelectOp>(*op);
         select && takesShapeFromCond(select))
       add(selectRule, op,
@@ -233,22 +247,6 @@ private:
     }
   }
 
-  /// The specification's version, not the opset, tells coremltools which
-  /// parameters an op has.
-  void checkRevision(MILOp op) {
-    Opset readAs = opsetOfVersion(version);
-    if (readAs <= opset)
-      return;
-    for (const ParamSchema &param : op.getSchema().params)
-      if (param.existsIn(opset)
-              ? !param.existsIn(readAs) && !getArgument(op, param.name).empty()
-              : param.existsIn(readAs) && !param.defaultValue.empty())
-        return add("opset", op,
-                   "it has the parameters of {}, but specification {} is read "
-                   "as {}; run --mil-raise-opset=opset={}",
-                   nameOf(opset), version, nameOf(readAs), nameOf(readAs));
-  }
-
   func::FuncOp function;
   Opset opset;
   int32_t version;
@@ -277,7 +275,7 @@ void checkProgram(ModuleOp program, int32_t version, Findings &findings) {
     if (!first)
       first = function;
     if (opsetOf(function) != opsetOf(first))
-      findings.add("opset", function.getLoc(),
+      findings.add(opsetRule, function.getLoc(),
                    "function '{}' is {} and '{}' is {}, but a model has one "
                    "opset; run --mil-raise-opset",
                    first.getName(), nameOf(opsetOf(first)), function.getName(),

@@ -33,8 +33,9 @@ CoreMLFaults findCoreMLFaults(mlir::ModuleOp program);
 BrokenRules rulesOf(const CoreMLFaults &faults);
 
 /// Repairs the faults that have an equal, valid form, but for those of the
-/// rules `toKeep`: defaults that are left out, and the shape of a `select`.
-void repairFaults(mlir::ModuleOp program, const BrokenRules &toKeep);
+/// rules `toKeep`: defaults that are left out, the shape of a `select`, and a
+/// `gather` of extents that would be read as that of a later opset.
+void repairFaults(Specification model, const BrokenRules &toKeep);
 
 /// Each default has a rule of its own, such as `default:conv.pad`.
 std::string defaultRule(MILOp op, const ParamSchema &param);

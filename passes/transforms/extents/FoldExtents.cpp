@@ -38,15 +38,6 @@ bool isPick(Operation *op) {
 /// Elements of an int32 vector, as a scalar if `rank` is 0.
 Value gather(Builder &build, Value vector, ArrayRef<int64_t> indices,
              int64_t rank) {
-  // A model of ios15 may be read as ios16, whose `gather` takes more.
-  int64_t first = indices.front(), end = first + std::ssize(indices);
-  if (opsetOf(vector.getParentRegion()->getParentOp()) == Opset::ios15 &&
-      llvm::equal(indices, llvm::seq(first, end)))
-    return build.create<SliceByIndexOp>(
-        {{"x", vector},
-         {"begin", build.integers({first})},
-         {"end", build.integers({end})},
-         {"squeeze_mask", build.booleans({rank == 0})}});
   return build.create<GatherOp>(
       {{"x", vector},
        {"indices",
