@@ -11,28 +11,22 @@
 #include "absl/cleanup/cleanup.h"
 #include "dialect/Constants.h"
 #include "dialect/FailPass.h"
-#include "dialect/FlexibleShapes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/reference/Interpreter.h"
-#include "lib/support/Limits.h"
-#include "lib/support/Status.h"
-#include "lib/tensor/Conversion.h"
 #include "lib/tensor/Distance.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/analysis/Flops.h"
 #include "passes/analysis/NearestWeight.h"
-#include "passes/numerics/Binding.h"
 #include "passes/numerics/Host.h"
 #include "passes/numerics/Narrowing.h"
 #include "passes/numerics/Probe.h"
 #include "passes/numerics/Runner.h"
+#include "passes/numerics/TrialInputs.h"
 #include "llvm/ADT/MapVector.h"
-#include "llvm/Support/xxhash.h"
 
 #include <cmath>
-#include <random>
 #include <set>
 
 using namespace mlir;
@@ -80,37 +74,6 @@ bool hasFiniteElement(const Tensor &tensor) {
          llvm::any_of(llvm::seq(tensor.size()), [&](int64_t i) {
            return std::isfinite(tensor.getFloat(i));
          });
-}
-
-struct SeedRange {
-  double lowestFloat;
-  double floatLimit;
-  /// Integers start at 0.
-  int integerLimit;
-};
-
-/// An input may be an index, a mask or a magnitude, and nothing says so. These
-/// are tried in turn until the function runs and has finite results.
-constexpr SeedRange seedRanges[] = {
-    {-2, 2, 8}, {-2, 2, 2}, {0, 1, 8}, {0, 1, 2}, {0, 1, 1}};
-
-Tensor seededTensor(StringRef name, DType type, const Shape &shape,
-                    const SeedRange &range) {
-  std::mt19937_64 random(llvm::xxh3_64bits(name));
-  Tensor tensor(type, shape);
-  for (int64_t i = 0; type != DType::String && i < tensor.size(); ++i) {
-    double unit = static_cast<double>(random() >> 11) * 0x1p-53;
-    tensor.setFloat(
-        i, isFloat(type)
-               ? std::lerp(range.lowestFloat, range.floatLimit, unit)
-               : std::floor(unit *
-                            (type == DType::Bool ? 2 : range.integerLimit)));
-  }
-  return tensor;
-}
-
-bool fits(ArrayRef<int64_t> shape, Value input) {
-  return succeeded(verifyCompatibleShape(shape, shapeOf(input)));
 }
 
 bool involvesFp16(func::FuncOp function) {
@@ -223,13 +186,13 @@ struct Snapshot {
 class NumericsVerifier : public PassInstrumentation {
 public:
   explicit NumericsVerifier(VerifyNumericsOptions options)
-      : options(std::move(options)) {}
+      : options(std::move(options)), given(std::move(this->options.samples)) {}
 
   void runBeforePass(Pass *pass, Operation *op) override {
     if (hasFailed)
       return failPass(pass);
     if (snapshots.empty())
-      warnOfUnknownInputs(op);
+      given.warnOfUnknownArrays(functionsIn(op), op->getContext());
     for (func::FuncOp function : functionsIn(op))
       if (!snapshots.contains(function.getName().str()))
         snapshots[function.getName().str()] =
@@ -265,18 +228,6 @@ private:
                    : SmallVector<func::FuncOp>();
   }
 
-  void warnOfUnknownInputs(Operation *program) {
-    std::set<std::string> known;
-    for (func::FuncOp function : functionsIn(program))
-      known.merge(interfaceNames(function).first);
-    RawSample first = options.samples.read(0).value_or(RawSample());
-    for (const std::string &name : llvm::make_first_range(first.arrays))
-      if (!known.contains(name))
-        emitWarning(UnknownLoc::get(program->getContext())) << fmt::format(
-            "no function has an input or a state '{}'; expected one of {}",
-            name, fmt::join(known, ", "));
-  }
-
   /// The function of the same name, or else the one that it is a copy of.
   Snapshot *findOrigin(func::FuncOp function) {
     if (auto found = snapshots.find(function.getName().str());
@@ -286,76 +237,6 @@ private:
       if (snapshot->probe.function().getLoc() == function.getLoc())
         return snapshot.get();
     return nullptr;
-  }
-
-  /// The arrays of a sample, with its pictures and the optional inputs.
-  FailureOr<TensorMap> readSample(size_t index, func::FuncOp function) {
-    if (options.samples.size() == 0)
-      return TensorMap();
-    Location nowhere = UnknownLoc::get(function.getContext());
-    auto warn = [&](const std::string &message) {
-      if (warned.insert({"", message}).second)
-        emitWarning(nowhere, message);
-    };
-    absl::StatusOr<RawSample> sample = options.samples.read(index);
-    if (!sample.ok())
-      return LogicalResult(emitError(nowhere, messageOf(sample.status())));
-    std::vector<Port> ports = portsOf(function).value_or(std::vector<Port>());
-    absl::StatusOr<TensorMap> fitted = sample->arraysFor(ports, warn);
-    // A picture may be meant for another function of the model.
-    if (!fitted.ok())
-      warn(messageOf(fitted.status()));
-    TensorMap arrays = fitted.value_or(sample->arrays);
-    for (const Port &port : ports)
-      if (port.feature.optional)
-        if (absl::StatusOr<Tensor> value = port.defaultValue(); value.ok())
-          arrays.try_emplace(port.name(), *value);
-    return arrays;
-  }
-
-  FailureOr<Tensor> makeInput(func::FuncOp function, BlockArgument input,
-                              const TensorMap &sample, const SeedRange &range) {
-    std::string name = inputName(function, input.getArgNumber());
-    std::optional<DType> type = toDType(input.getType());
-    if (!type)
-      return LogicalResult(
-          emitError(sourceLoc(function.getLoc())) << fmt::format(
-              "cannot make a value for the input {}", describe(input)));
-    if (auto given = sample.find(name); given != sample.end()) {
-      Tensor tensor = given->second;
-      if (rankOf(input) == 0 && tensor.size() == 1)
-        tensor = tensor.reshaped({});
-      if (fits(tensor.shape(), input) &&
-          (tensor.dtype() == DType::String) == (type == DType::String)) {
-        absl::StatusOr<Tensor> converted =
-            convertInput(fmt::format("input '{}'", name), tensor, *type);
-        if (!converted.ok())
-          return LogicalResult(emitError(sourceLoc(function.getLoc()))
-                               << messageOf(converted.status()));
-        return *converted;
-      }
-      // It may be meant for another function of the model.
-      if (warned.insert({function.getName().str(), name}).second)
-        emitWarning(sourceLoc(function.getLoc())) << fmt::format(
-            "the given {} does not fit {} of function '{}', which gets seeded "
-            "values",
-            tensor.typeName(), describe(input), function.getName());
-    }
-    // Odd and above 1, so that a wrong broadcast or a ragged tile shows.
-    constexpr int64_t anyExtent = 5;
-    Shape shape = shapeOf(input);
-    llvm::replace(shape, ShapedType::kDynamic, anyExtent);
-    FlexibleShapes flexible = getFlexibleShapes(function);
-    if (auto found = flexible.find(name);
-        found != flexible.end() && fits(found->second.usual, input))
-      shape = found->second.usual;
-    int64_t bytes = byteSize(
-        DType::Fp32, checkedElementCount(shape).value_or(INT64_MAX / 64));
-    if (absl::Status status = checkAllocation(describe(input), bytes);
-        !status.ok())
-      return LogicalResult(emitError(sourceLoc(function.getLoc()))
-                           << messageOf(status));
-    return seededTensor(name, *type, shape, range);
   }
 
   FailureOr<Runner> compile(func::FuncOp function) const {
@@ -375,7 +256,7 @@ private:
     for (const SeedRange &range : seedRanges) {
       TensorMap inputs;
       for (BlockArgument input : after.getArguments()) {
-        FailureOr<Tensor> tensor = makeInput(after, input, sample, range);
+        FailureOr<Tensor> tensor = given.makeInput(after, input, sample, range);
         if (failed(tensor))
           return std::nullopt;
         inputs[inputName(after, input.getArgNumber())] = *tensor;
@@ -518,7 +399,7 @@ private:
     }
     auto progress = Host::of(loc.getContext())
                         .progressOf(fmt::format("Verifying --{}", pass));
-    int64_t count = std::max<int64_t>(std::ssize(options.samples), 1);
+    int64_t count = given.sampleCount();
     absl::Cleanup finish = [&] { progress(count, count); };
     FailureOr<Runner> runOld, runNew;
     for (int64_t index : llvm::seq(count)) {
@@ -527,7 +408,7 @@ private:
       if (index == 0 && old.getArgumentTypes() == function.getArgumentTypes())
         trial = before.first;
       if (!trial) {
-        FailureOr<TensorMap> sample = readSample(index, original);
+        FailureOr<TensorMap> sample = given.readSample(index, original);
         if (failed(sample))
           return failure();
         if (succeeded(runOld) || succeeded(runOld = compile(old)))
@@ -556,9 +437,11 @@ private:
     return success();
   }
 
+  /// Its samples have moved to `given`.
   VerifyNumericsOptions options;
+  TrialInputs given;
   std::map<std::string, std::unique_ptr<Snapshot>> snapshots;
-  /// The functions' inputs and outputs that have had a warning.
+  /// The functions' results that have had a warning.
   std::set<std::pair<std::string, std::string>> warned;
   /// MLIR 21 goes on to the next pass, which then fails.
   bool hasFailed = false;

@@ -388,32 +388,6 @@ private:
 
 } // namespace
 
-FailureOr<Samples> openSamples(StringRef pass, ModuleOp program,
-                               ArrayRef<std::string> inputs) {
-  Location nowhere = UnknownLoc::get(program.getContext());
-  FailureOr<Samples> samples = Samples::open(program, inputs);
-  if (failed(samples))
-    return failure();
-  if (samples->empty())
-    return LogicalResult(emitError(
-        nowhere,
-        fmt::format("--{}: there are no samples; give inputs=FOLDER", pass)));
-  for (const FunctionSamples &own : samples->functions())
-    if (func::FuncOp function = own.function; own.empty())
-      emitWarning(nowhere, fmt::format("--{}: no sample fits function '{}', so "
-                                       "nothing is measured in it",
-                                       pass, function.getName()));
-  return samples;
-}
-
-std::vector<SampleSet> setsOf(const Samples &samples) {
-  std::vector<SampleSet> sets;
-  for (const FunctionSamples &own : samples.functions())
-    if (auto all = llvm::seq(own.size()); !own.empty())
-      sets.push_back({&own, {all.begin(), all.end()}});
-  return sets;
-}
-
 LogicalResult prepareWeights(MutableArrayRef<ChosenWeight> weights) {
   for (ChosenWeight &weight : weights) {
     if (std::vector<Site> sites = findSites(weight).sites; !sites.empty())

@@ -8,14 +8,6 @@
 
 namespace mil {
 
-/// Opens the `inputs` of a pass that needs them, and warns of functions that no
-/// sample fits.
-mlir::FailureOr<Samples> openSamples(llvm::StringRef pass,
-                                     mlir::ModuleOp program,
-                                     llvm::ArrayRef<std::string> inputs);
-/// All of them, for each function that has any.
-std::vector<SampleSet> setsOf(const Samples &samples);
-
 /// Lays each weight out as its products read it, and objects to those that are
 /// not finite. The rest of this header takes such weights.
 mlir::LogicalResult prepareWeights(llvm::MutableArrayRef<ChosenWeight> weights);

@@ -119,17 +119,6 @@ int64_t fileBytesBeside(ModuleOp program, ArrayRef<ChosenWeight> weights) {
   return bytes;
 }
 
-SampleSet takeSamples(SampleSet &set, size_t count) {
-  SampleSet taken{set.samples};
-  size_t all = set.indices.size();
-  for (size_t i = count; i-- > 0;) {
-    auto index = set.indices.begin() + (2 * i + 1) * all / (2 * count);
-    taken.indices.insert(taken.indices.begin(), *index);
-    set.indices.erase(index);
-  }
-  return taken;
-}
-
 /// For each weight, the cost at the outputs of a unit of its own squared error.
 static std::vector<double> sensitivitiesOf(ArrayRef<Damage> damages,
                                            ArrayRef<double> ownErrors,

@@ -46,9 +46,6 @@ mlir::FailureOr<Costs> measureCosts(llvm::ArrayRef<SampleSet> samples,
                                     std::optional<Metric> metric,
                                     size_t trials);
 
-/// Moves `count` evenly spaced samples into a set of their own.
-SampleSet takeSamples(SampleSet &set, size_t count);
-
 } // namespace mil
 
 #endif // MIL_PASSES_TRANSFORMS_COMPRESSION_COSTS_H

@@ -20,8 +20,8 @@
 #include "passes/numerics/Probe.h"
 #include "passes/numerics/Runner.h"
 #include "passes/transforms/Rewriting.h"
-#include "passes/transforms/compression/Calibration.h"
 #include "passes/transforms/compression/Outcome.h"
+#include "passes/transforms/compression/SampleSets.h"
 #include "passes/transforms/transposes/Heads.h"
 #include "llvm/ADT/MapVector.h"
 

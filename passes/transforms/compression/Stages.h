@@ -10,17 +10,11 @@
 #define MIL_PASSES_TRANSFORMS_COMPRESSION_STAGES_H
 
 #include "lib/execution/Executable.h"
-#include "passes/numerics/Samples.h"
 #include "passes/transforms/compression/ChosenWeights.h"
+#include "passes/transforms/compression/SampleSets.h"
 #include "passes/transforms/compression/Spill.h"
 
 namespace mil {
-
-/// Some of the samples of one function.
-struct SampleSet {
-  const FunctionSamples *samples;
-  std::vector<size_t> indices;
-};
 
 /// The values and states that later stages need. A copy shares the states.
 using PausedRun = llvm::DenseMap<mlir::Value, SpillFile::Record>;
