@@ -18,8 +18,12 @@ struct Check {
 /// Empty if the program cannot be printed.
 std::string textOf(mlir::ModuleOp module);
 
+constexpr double fp16Tolerance = 1e-2;
 /// For two runs of a program, one of them rewritten or compiled.
 double toleranceFor(const Program &program);
+/// What a save would make of `program`.
+mlir::OwningOpRef<mlir::ModuleOp> repairedCopy(mlir::ModuleOp program,
+                                               const BrokenRules &toKeep);
 /// Gives a fault of `result` against a rule of Core ML that is not among those
 /// `broken` by its source, if any.
 std::string checkRules(mlir::ModuleOp source, const BrokenRules &broken,

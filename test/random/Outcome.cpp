@@ -120,6 +120,11 @@ static bool isDocumentedRefusal(StringRef errors) {
          errors.contains("the length of a parameter and the one that");
 }
 
+bool isRefusalOfAttention(StringRef fault) {
+  return fault.contains("it does not run") && fault.contains("attention") &&
+         fault.contains("broadcast");
+}
+
 std::string compare(const Outcome &found, const Outcome &expected,
                     double tolerance) {
   if (failed(expected.results) ||

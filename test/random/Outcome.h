@@ -42,6 +42,10 @@ Outcome expectationOf(const Program &program);
 /// do.
 std::string compare(const Outcome &found, const Outcome &expected,
                     double tolerance);
+/// Whether that fault is the refusal of a merged attention, which takes a
+/// mask's flexible rows to be as many as the queries, of a run in which they
+/// broadcast instead.
+bool isRefusalOfAttention(llvm::StringRef fault);
 
 } // namespace mil::random
 

@@ -24,6 +24,18 @@ bool isOutput(Value value) {
   return llvm::any_of(value.getUsers(), llvm::IsaPred<func::ReturnOp>);
 }
 
+/// The JIT refuses such a feature, which would pass for the fault being shrunk.
+bool hasPackedFeature(const Program &program) {
+  auto isPacked = [](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    auto integer =
+        tensor ? dyn_cast<IntegerType>(tensor.getElementType()) : nullptr;
+    return integer && integer.getWidth() < 8 && toDType(type) != DType::Bool;
+  };
+  return llvm::any_of(program.function().getArgumentTypes(), isPacked) ||
+         llvm::any_of(program.function().getResultTypes(), isPacked);
+}
+
 // Each edit gives whether it applies to the op.
 
 bool makeOnlyOutput(Program &program, Operation *op) {
@@ -84,6 +96,7 @@ Program shrink(Program program, function_ref<bool(const Program &)> fails) {
           continue;
         candidate.removeUnused();
         if (sizeOf(candidate) < sizeOf(program) &&
+            !hasPackedFeature(candidate) &&
             succeeded(verify(*candidate.module)) && fails(candidate)) {
           program = std::move(candidate);
           shrank = true;

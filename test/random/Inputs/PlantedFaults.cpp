@@ -56,6 +56,16 @@ struct AbortOnTile : PassWrapper<AbortOnTile, OperationPass<ModuleOp>> {
   }
 };
 
+struct AbortOnSparse : PassWrapper<AbortOnSparse, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AbortOnSparse)
+
+  StringRef getArgument() const override { return "test-abort-on-sparse"; }
+
+  void runOnOperation() override {
+    getOperation().walk([](mil::ConstexprLutToSparseOp) { std::abort(); });
+  }
+};
+
 /// Multiplies the first output by the largest of some ones, which changes
 /// no number.
 void addOnes(ModuleOp program, ArrayRef<int64_t> shape) {
@@ -101,6 +111,7 @@ extern "C" PassPluginLibraryInfo mlirGetPassPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "planted-faults", "1", [] {
             PassRegistration<ComposeTransposes>();
             PassRegistration<AbortOnTile>();
+            PassRegistration<AbortOnSparse>();
             PassRegistration<AddRank6>();
             PassRegistration<AddWildSize>();
           }};
