@@ -1,4 +1,4 @@
-"""Every kernel compiles for AArch64 with NEON. Nothing here runs that code."""
+"""Every kernel compiles for AArch64 with NEON. utils/aarch64.sh runs such code."""
 
 import re
 import runpy

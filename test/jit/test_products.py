@@ -369,11 +369,13 @@ def test_kernels_compile_for_neon(tmp_path, rows):
     assert "tbl" in text
 
 
-def test_fast_rows_compile_for_neon(tmp_path):
+@pytest.mark.parametrize(("name", "has_dot"), [("apple-m1", True), ("cortex-a53", False)])
+def test_fast_rows_compile_for_neon(tmp_path, name, has_dot):
     p = Program()
     x = p.input("x", floats(1, 64, dtype=np.float16))
     for weight, _ in *integer_weights(p, (8, 64)), palettized(p, (8, 64), 4, (8, 1)):
         p.output(p.op("linear", Type("fp16", (1, 8)), x=x, weight=weight))
-    flags = "--cpu=apple-m1", "--precision=fast", "--emit=asm"
+    flags = f"--cpu={name}", "--precision=fast", "--emit=asm"
     text = tool("mil-run", p.save(tmp_path / "m.mlmodelc"), *flags).stdout
     assert "smull" in text or "smlal" in text
+    assert ("sdot" in text) == has_dot

@@ -5,6 +5,9 @@
 // integers times a scale. Most need one term. Where a huge channel takes the
 // bits of the others, a second and a third hold what rounding has left.
 //
+// With a dot product of bytes, each integer is two signed digits in base 256,
+// which meet the weight's codes in half the instructions.
+//
 //===----------------------------------------------------------------------===//
 
 #include "passes/codegen/kernels/Quantize.h"
@@ -34,7 +37,7 @@ int blockDepthOf(const Product &product) {
 struct Terms {
   /// A row's part of a term.
   struct Part {
-    Pointer scale, sum, pairs;
+    Pointer scale, sum, integers;
   };
 
   int64_t partWords() const { return 2 + blockDepth / 2; }
@@ -52,6 +55,9 @@ struct Terms {
 
   int blockDepth;
   int64_t rows, blocks;
+  /// Whether a part has its integers' low digits and then their high ones, in
+  /// place of the pairs that `decodePairs` has.
+  bool hasDigits;
   Buffer *buffer = nullptr;
 };
 
@@ -69,23 +75,36 @@ Val countTerms(Val block) {
   return count;
 }
 
+void storeDigits(Pointer destination, Val integers) {
+  Pointer bytes = destination.as(integers.getEmitter().getI8Type());
+  bytes.store(integers);
+  (bytes + integers.lanes()).store((integers + 128) >> 8);
+}
+
+void storePairs(Pointer destination, Val integers) {
+  SmallVector<int64_t> order;
+  for (int64_t first = 0; first < integers.lanes(); first += 4)
+    llvm::append_values(order, first, first + 2, first + 1, first + 3);
+  destination.as(integers.getEmitter().getI16Type())
+      .store(pickLanes(integers, integers, order));
+}
+
 /// Writes the next term of a block, and returns what it leaves. The integers'
 /// L1 norm is at most `largestNorm`.
-Val writePart(const Terms::Part &part, Val block, int64_t largestNorm) {
+Val writePart(const Terms::Part &part, Val block, int64_t largestNorm,
+              bool hasDigits) {
   Emitter &e = block.getEmitter();
   Val unit = normalizer(foldLanes(abs(block), max));
   // NaN or infinity in the block makes the norm NaN, and so the product.
   Val norm = foldLanes(abs(block) * unit, std::plus<>());
-  Val factor = unit * min(norm.like(32766),
+  const double largest = hasDigits ? 127 * 256 + 126 : 32766;
+  Val factor = unit * min(norm.like(largest),
                           norm.like(static_cast<double>(largestNorm)) / norm);
   Val scale = factor.like(1) / factor, magic = factor.like(0x1.8p23),
       shifted = block * factor + magic;
   Val integers =
       bitcast(shifted, e.getI32Type()) - bitcast(magic, e.getI32Type());
-  SmallVector<int64_t> order;
-  for (int64_t first = 0; first < block.lanes(); first += 4)
-    llvm::append_values(order, first, first + 2, first + 1, first + 3);
-  part.pairs.as(e.getI16Type()).store(pickLanes(integers, integers, order));
+  (hasDigits ? storeDigits : storePairs)(part.integers, integers);
   part.scale.store(scale);
   part.sum.store(foldLanes(integers, std::plus<>()));
   return multiplyAdd(magic - shifted, scale, block);
@@ -95,7 +114,9 @@ Terms splitIntoTerms(Unit &unit, const Product &product) {
   RowGroups groups(product);
   const int64_t depth = product.depth[0].extent.getFactor();
   const int blockDepth = blockDepthOf(product);
-  Terms terms{blockDepth, groups.rows, depth / blockDepth};
+  Terms terms{blockDepth, groups.rows, depth / blockDepth,
+              !unit.options.target.byteDot.empty() &&
+                  !product.weight->format.hasIntegerPalette};
   Size items = tripCount(product.batch) * groups.count;
   terms.buffer = unit.allocate(IntegerType::get(unit.context, 32),
                                items * terms.groupWords());
@@ -104,7 +125,7 @@ Terms splitIntoTerms(Unit &unit, const Product &product) {
       INT32_MAX / product.weight->format.largestInteger() - blockDepth;
 
   Call call(unit, "quantize_rows", /*fixesStrides=*/false);
-  call.describe(blockDepth, groups.rows, largestNorm);
+  call.describe(blockDepth, groups.rows, largestNorm, terms.hasDigits);
   Loops loops = product.resultLoops();
   loops.pop_back();
   SmallVector<Param> extents = call.extents(loops);
@@ -134,7 +155,8 @@ Terms splitIntoTerms(Unit &unit, const Product &product) {
       e.loop(first, end, 1, {load(row)}, [&](Val index, const Vals &rest) {
         Pointer term = terms.termAt(group, index);
         term.store(block);
-        return Vals{writePart(terms.partOf(term, row), rest[0], largestNorm)};
+        return Vals{writePart(terms.partOf(term, row), rest[0], largestNorm,
+                              terms.hasDigits)};
       });
     });
     return end;
@@ -165,9 +187,9 @@ private:
     groupWords = call.pass(terms.groupWords());
   }
 
-  /// Each row's integers times those of the weight, less its fixed zero point.
-  Vals multiplyIntegers(Emitter &e, const StripDecoder &strip, Val first,
-                        ArrayRef<Terms::Part> parts) const {
+  /// Each row's integers times those of the weight.
+  Vals multiplyPairs(Emitter &e, const StripDecoder &strip, Val first,
+                     ArrayRef<Terms::Part> parts) const {
     // Without an instruction for pairs, their halves are added only at the end.
     const bool isApart = target.widensProducts;
     Type word = e.getI32Type();
@@ -178,17 +200,39 @@ private:
               broadcast(e.integer(0, word), (isApart ? 2 : 1) * target.lanes));
     strip.decodePairs(first, terms.blockDepth, [&](int pair, Val weights) {
       for (auto [part, sum] : llvm::zip(parts, sums)) {
-        Val own = broadcast((part.pairs + pair).load(), target.lanes);
+        Val own = broadcast((part.integers + pair).load(), target.lanes);
         sum = isApart ? sum + widen(own) * widen(weights)
                       : addPairProducts(target, own, weights, sum);
       }
     });
-    for (auto [part, sum] : llvm::zip(parts, sums)) {
-      if (isApart)
+    if (isApart)
+      for (Val &sum : sums)
         sum = everyOtherLane(sum, 0) + everyOtherLane(sum, 1);
-      if (!format.storesZero)
-        sum = sum - part.sum.load() * format.fixedZero;
-    }
+    return sums;
+  }
+
+  /// The same, from digits.
+  Vals multiplyDigits(Emitter &e, const StripDecoder &strip, Val first,
+                      ArrayRef<Terms::Part> parts) const {
+    // The instruction reads bytes as signed, so whole ones are moved down.
+    const int64_t shift = format.bits == 8 ? 128 : 0;
+    Vals lows(parts.size(),
+              broadcast(e.integer(0, e.getI32Type()), target.lanes));
+    Vals highs = lows;
+    strip.decodeBytes(first, terms.blockDepth, [&](int quad, Val codes) {
+      auto add = [&](Val &sum, Pointer digits) {
+        Val own = broadcast((digits + quad).load(), target.lanes);
+        sum = e.intrinsic(target.byteDot, sum.get().getType(),
+                          {sum, codes + -shift, bitcast(own, e.getI8Type())});
+      };
+      for (auto [part, low, high] : llvm::zip(parts, lows, highs)) {
+        add(low, part.integers);
+        add(high, part.integers + terms.blockDepth / 4);
+      }
+    });
+    Vals sums;
+    for (auto [part, low, high] : llvm::zip(parts, lows, highs))
+      sums.push_back(low + (high << 8) + part.sum.load() * shift);
     return sums;
   }
 
@@ -198,9 +242,12 @@ private:
     SmallVector<Terms::Part> parts;
     for (int64_t row = 0; row < groups.rows; ++row)
       parts.push_back(terms.partOf(term, e.integer(row)));
-    Vals sums = multiplyIntegers(e, strip, first, parts);
+    Vals sums = terms.hasDigits ? multiplyDigits(e, strip, first, parts)
+                                : multiplyPairs(e, strip, first, parts);
     auto [scale, zero] = strip.scalingAt(first);
     for (auto [part, integers, total] : llvm::zip(parts, sums, totals)) {
+      if (!format.storesZero)
+        integers = integers - part.sum.load() * format.fixedZero;
       Val sum = convert(integers, e.getF32Type());
       if (format.storesZero)
         sum = multiplyAdd(convert(part.sum.load() * -1, e.getF32Type()), zero,

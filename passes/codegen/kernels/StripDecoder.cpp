@@ -232,8 +232,9 @@ StripDecoder::Scaling StripDecoder::scalingAt(Val k) const {
           : scale.like(format.fixedZero)};
 }
 
-void StripDecoder::decodePairs(Val first, int depth,
-                               function_ref<void(int, Val)> use) const {
+/// Hands `use` the chunk that holds each four depths, and their index in it.
+void StripDecoder::forEachQuad(
+    Val first, int depth, function_ref<void(int, Pointer, int)> use) const {
   const int chunkDepth = format.chunkDepth();
   Pointer start =
       strip + format.headerBytes() + first / chunkDepth * format.chunkBytes();
@@ -242,9 +243,25 @@ void StripDecoder::decodePairs(Val first, int depth,
     fetchAhead(strip + format.paletteBytes() +
                    first / format.blockDepth * format.blockBytes(),
                1);
-  for (int k = 0; k < depth; k += StripFormat::depthOfCodes) {
-    Pointer chunk = start + int64_t{k} / chunkDepth * format.chunkBytes();
-    int index = k % chunkDepth / StripFormat::depthOfCodes;
+  for (int k = 0; k < depth; k += StripFormat::depthOfCodes)
+    use(k / StripFormat::depthOfCodes,
+        start + int64_t{k} / chunkDepth * format.chunkBytes(),
+        k % chunkDepth / StripFormat::depthOfCodes);
+}
+
+void StripDecoder::decodeBytes(Val first, int depth,
+                               function_ref<void(int, Val)> use) const {
+  forEachQuad(first, depth, [&](int quad, Pointer chunk, int index) {
+    Val bytes = bitcast(codeVector(chunk, 0), e.getI8Type());
+    use(quad, format.bits == 8 ? bytes
+                               : bytes >> int64_t{index} * format.bits &
+                                     ((1 << format.bits) - 1));
+  });
+}
+
+void StripDecoder::decodePairs(Val first, int depth,
+                               function_ref<void(int, Val)> use) const {
+  forEachQuad(first, depth, [&](int quad, Pointer chunk, int index) {
     std::array<Val, 2> pairs;
     if (format.hasIntegerPalette) {
       pairs = lookUpWords(codeVector(chunk, index), 0);
@@ -255,9 +272,9 @@ void StripDecoder::decodePairs(Val first, int depth,
         pairs[odd] =
             words >> (8 * odd + index * format.bits) & ((1 << format.bits) - 1);
     }
-    use(k / 2, pairs[0]);
-    use(k / 2 + 1, pairs[1]);
-  }
+    use(2 * quad, pairs[0]);
+    use(2 * quad + 1, pairs[1]);
+  });
 }
 
 void StripDecoder::decode(Val chunk, int depth,

@@ -29,6 +29,10 @@ public:
   /// four depths, one pair has 0 and 2, and the next 1 and 3.
   void decodePairs(Val first, int depth,
                    llvm::function_ref<void(int pair, Val weights)> use) const;
+  /// The same for one that has no palette: for each four depths, a vector with
+  /// their codes in the bytes of each lane.
+  void decodeBytes(Val first, int depth,
+                   llvm::function_ref<void(int quad, Val codes)> use) const;
 
   struct Scaling {
     Val scale, zero;
@@ -38,6 +42,9 @@ public:
 
 private:
   void fetchAhead(Pointer start, int64_t bytes) const;
+  void forEachQuad(
+      Val first, int depth,
+      llvm::function_ref<void(int quad, Pointer chunk, int index)> use) const;
   Val codeVector(Pointer chunk, int index) const;
   Val withTables(Val codes) const;
   std::array<Val, 2> lookUpWords(Val codes, int plane) const;

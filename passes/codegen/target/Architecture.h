@@ -4,6 +4,7 @@
 #define MIL_PASSES_CODEGEN_TARGET_ARCHITECTURE_H
 
 #include "passes/codegen/target/Target.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 
 namespace mil::codegen {
@@ -15,6 +16,8 @@ struct Architecture {
   bool (*describe)(const llvm::MCSubtargetInfo &cpu, Target &target);
   /// Whether kernels may use the instructions of one of LLVM's features.
   bool (*isArithmetic)(llvm::StringRef feature);
+  /// Whether this machine, which is of this family, has each feature.
+  llvm::StringMap<bool> (*probeHost)();
 };
 
 extern const Architecture x86, aarch64;

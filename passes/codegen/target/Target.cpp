@@ -45,9 +45,9 @@ subtargetOf(const Target &target) {
                                               target.features));
 }
 
-static std::string hostFeatures() {
+static std::string hostFeatures(const Architecture &own) {
   std::vector<std::string> features;
-  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+  for (const auto &feature : own.probeHost())
     features.push_back(
         fmt::format("{}{}", feature.second ? '+' : '-', feature.first().str()));
   // Sorted, since the text is part of the cache's key.
@@ -63,7 +63,7 @@ absl::StatusOr<Target> findTarget(std::string_view cpu) {
                    host.str());
   if (cpu.empty() || cpu == "native") {
     Target target{host.str(), llvm::sys::getHostCPUName().str(),
-                  hostFeatures()};
+                  hostFeatures(*own)};
     own->describe(*subtargetOf(target), target);
     return target;
   }
@@ -92,12 +92,13 @@ absl::Status checkRunsHere(const Target &target) {
         "code for '{}' cannot run on this machine; --emit=asm prints it",
         target.cpu);
   std::unique_ptr<llvm::MCSubtargetInfo> subtarget = subtargetOf(target);
-  llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  const Architecture &own = *architectureOf(host);
+  llvm::StringMap<bool> present = own.probeHost();
   for (const llvm::SubtargetFeatureKV &feature :
        subtarget->getEnabledProcessorFeatures()) {
     llvm::StringRef name = feature.Key;
     // Virtual machines hide system features, which kernels never use.
-    if (architectureOf(host)->isArithmetic(name) && present.contains(name) &&
+    if (own.isArithmetic(name) && present.contains(name) &&
         !present.lookup(name))
       return invalid("code for '{}' needs {}, which this machine lacks; "
                      "--emit=asm prints it",

@@ -55,6 +55,9 @@ struct Target {
   PairDot pairDot;
   /// Whether one instruction adds 16-bit products to 32-bit lanes, one to each.
   bool widensProducts = false;
+  /// The intrinsic of `(sum, left, right)` that adds four products of signed
+  /// bytes to each 32-bit lane; empty if the CPU has none.
+  std::string_view byteDot;
 };
 
 /// `cpu` is an LLVM name for an x86-64 or AArch64 CPU; empty is this machine's.

@@ -2,6 +2,7 @@
 
 #include "passes/codegen/target/Architecture.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/Host.h"
 
 namespace mil::codegen {
 
@@ -55,7 +56,11 @@ static bool isArithmetic(llvm::StringRef feature) {
                             feature);
 }
 
+static llvm::StringMap<bool> probeHost() {
+  return llvm::sys::getHostCPUFeatures();
+}
+
 const Architecture x86 = {llvm::Triple::x86_64, registerBackend, describe,
-                          isArithmetic};
+                          isArithmetic, probeHost};
 
 } // namespace mil::codegen
