@@ -24,6 +24,12 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
 
+# Plain x86-64 has no fused multiply-add. Elsewhere the compiler would use one,
+# and the evaluator and the compressors would round differently.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-ffp-contract=off)
+endif()
+
 # MIL_ORIGIN is how a library search path names the binary's own folder.
 if(APPLE)
   set(MIL_ORIGIN @loader_path)

@@ -9,6 +9,11 @@
 // hold the caller up for a whole time slice. So it offers the core between
 // pieces, before the scheduler takes it, and the caller does its share.
 //
+// Nothing here leans on x86's memory order. Opening `epoch` publishes the job,
+// and leaving `joined` publishes a worker's results. Both must be sequentially
+// consistent, since each side writes one and then reads the other. Only the
+// counters that hand out items are relaxed, and they carry no data.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef MIL_LIB_RUNTIME_THREADPOOL_H
@@ -42,7 +47,9 @@ public:
 
 private:
   enum class Mode : int { Asleep, Awake, Stopping };
-  struct alignas(64) Share {
+  /// The longest cache line, which is Apple's.
+  static constexpr size_t lineBytes = 128;
+  struct alignas(lineBytes) Share {
     std::atomic<int64_t> next;
     int64_t end;
   };
@@ -57,12 +64,12 @@ private:
   std::vector<std::thread> workers;
   /// The `forkGeneration` of the process that has the workers.
   uint32_t generation = 0;
-  alignas(64) std::atomic<Mode> mode = Mode::Asleep;
+  alignas(lineBytes) std::atomic<Mode> mode = Mode::Asleep;
   /// Odd while workers may join the job.
   std::atomic<uint64_t> epoch = 0;
   const Job *job = nullptr;
   int64_t grain = 1;
-  alignas(64) std::atomic<int> joined = 0;
+  alignas(lineBytes) std::atomic<int> joined = 0;
 };
 
 } // namespace mil::runtime

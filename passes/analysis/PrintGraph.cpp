@@ -80,8 +80,8 @@ static std::string quote(ArrayRef<std::string> lines) {
     for (char c : line) {
       if (c == '"' || c == '\\')
         text += '\\';
-      text += c == '&' ? "&amp;"
-                       : std::string(1, llvm::isPrint(c) || c < 0 ? c : ' ');
+      bool isControl = llvm::isASCII(c) && !llvm::isPrint(c);
+      text += c == '&' ? "&amp;" : std::string(1, isControl ? ' ' : c);
     }
     text += "\\l";
   }
