@@ -99,7 +99,8 @@ public:
       MIL_RETURN_IF_ERROR(checkAllocation(
           port.name(), count ? byteSize(port.dtype, *count) : INT64_MAX));
       Tensor &output = outputs.emplace_back(port.dtype, Shape{rows, columns});
-      for (int64_t i = 0; i < std::min(rows, std::ssize(kept)) * columns; ++i)
+      for (int64_t i = 0;
+           i < std::min<int64_t>(rows, std::ssize(kept)) * columns; ++i)
         output.setFloat(
             i, source.getFloat(kept[i / columns].row * columns + i % columns));
     }

@@ -145,8 +145,8 @@ static FailureOr<bool> foldTogether(ArrayRef<Operation *> ops,
     biases.emplace_back(product.op, *bias);
   }
   WeightChange change{.factors = affine->scale,
-                      .channels =
-                          llvm::to_vector(llvm::seq(std::ssize(affine->scale))),
+                      .channels = llvm::to_vector(
+                          llvm::seq<int64_t>(std::ssize(affine->scale))),
                       .judgesChannels = !llvm::all_of(ops, followsNorm)};
   SmallVector<Tensor> weights;
   for (ArrayRef<DenseProduct> users : llvm::make_second_range(byWeight)) {
