@@ -1,16 +1,19 @@
 #!/usr/bin/env bash
 # Installs what the build needs, with --tests what the tests and linters need, with --models what
-# the real models and the benchmark need (--llama adds the benchmark's llama.cpp), and with --wheel
-# what utils/build-wheel.sh needs. It does nothing when all is there. Debian's packages need root or
-# sudo, and conda-forge's need neither.
+# the real models and the benchmark need (--llama adds the benchmark's llama.cpp), and with --wheel,
+# --aarch64 or --macos what the script of that name needs. It does nothing when all is there.
+# Debian's packages need root or sudo, and conda-forge's need neither.
 
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
 
+library_packages=(
+  libabsl-dev libexif-dev libfmt-dev libgmock-dev libgtest-dev libjpeg-dev libmlir-22-dev libpng-dev
+  libprotobuf-dev libzip-dev llvm-22-dev mlir-22-tools zlib1g-dev
+)
 build_packages=(
-  ccache clang-22 cmake libabsl-dev libexif-dev libfmt-dev libgmock-dev libgtest-dev libjpeg-dev
-  libmlir-22-dev libpng-dev libprotobuf-dev libzip-dev lld-22 llvm-22-dev llvm-22-tools
-  mlir-22-tools ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
+  "${library_packages[@]}" ccache clang-22 cmake lld-22 llvm-22-tools ninja-build protobuf-compiler
+  python3-dev python3-venv
 )
 test_packages=(
   chromium clang-format-22 clang-tidy-22 git graphviz libclang-rt-22-dev shellcheck time xz-utils
@@ -37,6 +40,26 @@ install_debian_packages() {
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Debian's arm64 -dev packages cannot be installed beside the host's, so they go in a folder.
+unpack_arm64_packages() {
+  local archive state=$MIL_SYSROOT/apt installed=$MIL_SYSROOT/mil-packages.txt
+  [[ -f $installed && $(<"$installed") == "$*" ]] && return
+  heading "Unpacking arm64 packages in $MIL_SYSROOT"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state"
+    -o Debug::NoLocking=true -o APT::Sandbox::User="$(id -un)")
+  mkdir -p "$state"/{lists,archives}/partial
+  "${apt[@]}" update || true
+  "${apt[@]}" install --download-only --no-install-recommends "$@"
+  for archive in "$state"/archives/*.deb; do
+    dpkg-deb --extract "$archive" "$MIL_SYSROOT"
+  done
+  rm -rf "$state"
+  # An absolute link would lead out of the folder.
+  find "$MIL_SYSROOT" -lname '/*' -printf "$MIL_SYSROOT%l\0%p\0" | xargs -0 -n 2 ln -sfnr
+  echo "$*" >"$installed"
 }
 
 # create_conda_environment PREFIX PACKAGE...
@@ -104,6 +127,11 @@ case $* in
   install_packages g++
   install_python_packages utils/requirements-llama.txt "$models/venv"
   ;;
+--aarch64)
+  install_debian_packages "${build_packages[@]}" qemu-user
+  unpack_arm64_packages "${library_packages[@]}" libstdc++-12-dev
+  ;;
+--macos) install_python_packages utils/requirements-macos.txt "$build/macos/venv" ;;
 --wheel)
   install_conda_packages
   install_python_packages utils/requirements-wheel.txt "$build/wheel/venv-3.11"
@@ -112,7 +140,7 @@ case $* in
     install_python_packages utils/requirements-wheel.txt "$build/wheel/venv-3.12"
   ;;
 *)
-  echo "usage: $0 [--tests | --wheel | --models | --llama]" >&2
+  echo "usage: $0 [--tests | --wheel | --aarch64 | --macos | --models | --llama]" >&2
   exit 1
   ;;
 esac
