@@ -18,17 +18,17 @@ target_link_libraries(mil-wrong-pass PRIVATE mil-mlir)
 
 add_subdirectory(fuzz)
 
-# The runtime has no MLIR, so its tests are cheap to build again under ThreadSanitizer.
+# The runtime has no MLIR, so it is cheap to build again: under ThreadSanitizer, or for AArch64.
+file(GLOB runtime_sources ${PROJECT_SOURCE_DIR}/lib/runtime/*.cpp)
+foreach(name support/Fork support/Interrupt tensor/DType tensor/Tensor)
+  list(APPEND runtime_sources ${PROJECT_SOURCE_DIR}/lib/${name}.cpp)
+endforeach()
 if(NOT MIL_FUZZ)
-  file(GLOB sources ${PROJECT_SOURCE_DIR}/lib/runtime/*.cpp)
-  add_executable(mil-runtime-tsan runtime/RuntimeTest.cpp ${sources}
-                 ${PROJECT_SOURCE_DIR}/lib/support/Fork.cpp
-                 ${PROJECT_SOURCE_DIR}/lib/support/Interrupt.cpp
-                 ${PROJECT_SOURCE_DIR}/lib/tensor/DType.cpp
-                 ${PROJECT_SOURCE_DIR}/lib/tensor/Tensor.cpp)
+  add_executable(mil-runtime-tsan runtime/RuntimeTest.cpp ${runtime_sources})
   target_compile_options(mil-runtime-tsan PRIVATE -fsanitize=thread -O0)
   target_link_options(mil-runtime-tsan PRIVATE -fsanitize=thread)
   target_link_libraries(mil-runtime-tsan PRIVATE absl::span fmt::fmt GTest::gmock
                         GTest::gtest_main)
 endif()
 add_subdirectory(random)
+add_subdirectory(aarch64)

@@ -24,7 +24,7 @@ python=$venv/bin/python
 models=$(absolute "${MIL_MODELS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/mil-mlir-models}")
 conda_prefix=$(absolute "${MIL_CONDA_PREFIX:-$build/conda}")
 export MIL_BUILD_DIR=$build MIL_VENV=$venv MIL_MODELS_DIR=$models
-export MIL_CONDA_PREFIX=$conda_prefix
+export MIL_CONDA_PREFIX=$conda_prefix MIL_SYSROOT=$root/build-aarch64/sysroot
 cd "$root"
 
 find_conda() {
@@ -68,6 +68,23 @@ cores() {
 
 heading() {
   printf '\n== %s\n' "$*"
+}
+
+failed=()
+
+# check NAME COMMAND...: a failure does not end the script, and `conclude` names it.
+check() {
+  heading "$1"
+  "${@:2}" || failed+=("$1")
+}
+
+# conclude MESSAGE: for when no check has failed.
+conclude() {
+  if ((${#failed[@]})); then
+    heading "Failed: ${failed[*]}"
+    exit 1
+  fi
+  heading "$1"
 }
 
 models_python() {

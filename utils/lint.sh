@@ -8,13 +8,6 @@ utils/install-deps.sh --tests
 # clang-tidy reads the generated headers, and its cache reads the build's dependencies.
 utils/build.sh
 
-failed=()
-
-check() {
-  heading "$1"
-  "${@:2}" || failed+=("$1")
-}
-
 # shellcheck disable=SC2317 # Called through check.
 on_files() {
   git ls-files -z --cached --others --exclude-standard -- "$1" "$2" | xargs -0 "${@:3}"
@@ -28,9 +21,4 @@ check "generated docs" "$python" utils/generate_docs.py --check
 check "generated stubs" "$python" utils/generate_stubs.py --check
 check shellcheck on_files '*.sh' .ci/run shellcheck --external-sources
 check clang-tidy "$python" utils/clang_tidy.py "$build"
-
-if ((${#failed[@]})); then
-  heading "Failed: ${failed[*]}"
-  exit 1
-fi
-heading "No findings"
+conclude "No findings"
