@@ -18,6 +18,10 @@ absl::StatusOr<ZipArchive> openZip(const fs::path &path, int flags,
   ZipArchive archive(zip_open(path.c_str(), flags, &code), zip_discard);
   if (archive)
     return archive;
+#ifdef ZIP_ER_TRUNCATED_ZIP // Only newer versions of libzip tell the two apart.
+  if (code == ZIP_ER_TRUNCATED_ZIP)
+    code = ZIP_ER_NOZIP;
+#endif
   if (code == ZIP_ER_NOZIP)
     return invalid("{}", notZip);
   zip_error_t error;
