@@ -3,9 +3,9 @@
 #include "lib/python/Calls.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "lib/package/Json.h"
 #include "lib/support/Interrupt.h"
 #include "lib/support/Status.h"
-#include "llvm/Support/JSON.h"
 
 #include <nanobind/nanobind.h>
 
@@ -17,11 +17,8 @@ using namespace std::chrono_literals;
 namespace mil::python {
 
 void check(const absl::Status &status) {
-  if (status.ok())
-    return;
-  std::string message = messageOf(status);
-  throw Error(llvm::json::isUTF8(message) ? message
-                                          : llvm::json::fixUTF8(message));
+  if (!status.ok())
+    throw Error(asUtf8(messageOf(status)));
 }
 
 // The GIL guards these.

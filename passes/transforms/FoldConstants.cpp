@@ -4,6 +4,7 @@
 
 #include "dialect/Builder.h"
 #include "dialect/Constants.h"
+#include "dialect/FlexibleTypes.h"
 #include "dialect/TypeInference.h"
 #include "dialect/Types.h"
 #include "lib/compression/Compression.h"
@@ -189,10 +190,7 @@ private:
     if (auto cond = dyn_cast<CondOp>(op))
       if (std::optional<bool> taken = matchBool(cond.getPred()))
         return inlineBranch(cond, cond->getRegion(*taken ? 0 : 1).front());
-    if (llvm::any_of(op->getResultTypes(), [](Type type) {
-          auto tensor = dyn_cast<RankedTensorType>(type);
-          return tensor && !tensor.hasStaticShape();
-        }))
+    if (llvm::any_of(op->getResultTypes(), isFlexible))
       changed |= refineResultTypes(op);
 
     if (auto shape = dyn_cast<ShapeOp>(op)) {

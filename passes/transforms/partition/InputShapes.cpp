@@ -2,6 +2,7 @@
 
 #include "passes/transforms/partition/InputShapes.h"
 
+#include "dialect/FlexibleTypes.h"
 #include "dialect/Names.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
@@ -92,8 +93,7 @@ FailureOr<FlexibleShapes> inferFlexibleShapes(func::FuncOp source,
                                               ArrayRef<NamedValue> inputs) {
   SmallVector<NamedValue> dynamic =
       llvm::filter_to_vector(inputs, [](const NamedValue &input) {
-        auto type = dyn_cast<RankedTensorType>(input.value.getType());
-        return type && !type.hasStaticShape();
+        return isFlexible(input.value.getType());
       });
   FlexibleShapes listed = getFlexibleShapes(source), inferred;
   if (dynamic.empty())
