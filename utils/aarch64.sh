@@ -12,6 +12,7 @@ if [[ $* != "" && $* != --quick ]]; then
   echo "usage: $0 [--quick]" >&2
   exit 1
 fi
+require_debian
 cross=$root/build-aarch64
 cpus=(cortex-a53 neoverse-n1)
 export QEMU_LD_PREFIX=$MIL_SYSROOT MIL_CACHE_DIR=$cross/cache
@@ -19,7 +20,8 @@ export QEMU_LD_PREFIX=$MIL_SYSROOT MIL_CACHE_DIR=$cross/cache
 cross_build() {
   heading "Cross-building"
   [[ -f $cross/build.ninja ]] || LLVM_PREFIX=$MIL_SYSROOT$LLVM_PREFIX \
-    cmake -G Ninja -B "$cross" --log-level=WARNING --toolchain cmake/AArch64Toolchain.cmake
+    cmake -G Ninja -B "$cross" --log-level=WARNING --toolchain cmake/AArch64Toolchain.cmake \
+    -DMIL_ASSERTIONS="${MIL_ASSERTIONS:-OFF}"
   ninja -C "$cross" -j "$(cores)" "$@"
 }
 

@@ -7,7 +7,7 @@ if (($# != 1)) || [[ $1 == -* ]]; then
   exit 1
 fi
 if [[ $(uname) != Linux ]]; then
-  echo "error: this builds Linux wheels; docs/install.md has the commands for macOS" >&2
+  echo "error: this builds Linux wheels; .github/workflows/wheels.yml has macOS's commands" >&2
   exit 1
 fi
 mkdir -p "$1" && destination=$(cd "$1" && pwd) || exit 1

@@ -4,6 +4,7 @@
 # shellcheck source=utils/common.sh
 source "$(dirname "$0")/common.sh"
 
+require_debian
 utils/install-deps.sh --tests
 utils/install-deps.sh --macos
 utils/build.sh

@@ -62,6 +62,12 @@ system)
   ;;
 esac
 
+require_debian() {
+  [[ $MIL_TOOLCHAIN != debian ]] || return 0
+  echo "error: $0 needs Debian 12's toolchain, but MIL_TOOLCHAIN is $MIL_TOOLCHAIN" >&2
+  exit 1
+}
+
 cores() {
   nproc 2>/dev/null || getconf _NPROCESSORS_ONLN
 }

@@ -28,6 +28,7 @@ LIBCXX_SETTINGS = (
     " HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE"
     " ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE"
 )
+# As in cmake/Toolchain.cmake: a precompiled header needs these.
 CACHING = {
     "CCACHE_DEPEND": "1",
     "CCACHE_SLOPPINESS": "pch_defines,time_macros,include_file_mtime,include_file_ctime",

@@ -24,7 +24,9 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             write(Path(scratch, name))
-            Path(scratch, name).rename(path)
+            # Another process may have made it meanwhile.
+            if not path.exists():
+                Path(scratch, name).rename(path)
     return path
 
 
