@@ -56,7 +56,7 @@ check_product() {
   check "op cases" run_pytest test/aarch64/check_product.py
   check "random programs" mil-random-programs --check=passes,round-trips,jit --count=40 \
     -o "$MIL_BUILD_DIR/random-failures"
-  check ResNet-18 models_python -m real_models resnet18 --form=int8 --flag=--precision=fast
+  check ResNet-18 models_python -m real_models resnet18 --form=fp16 --flag=--precision=fast
   conclude "The product passed"
 }
 
