@@ -1,18 +1,16 @@
 """Every kernel compiles for AArch64 with NEON. utils/aarch64.sh runs such code."""
 
 import re
-import runpy
 
 import numpy as np
 import pytest
 
 from support import ROOT, SHARED, sample, tool
+from support.op_cases import op_tests
 
 OP_TESTS = [
-    pytest.param(test, variant, id=f"{name.removeprefix('test_')}-{variant.name}")
-    for path in sorted((ROOT / "test" / "ops").glob("test_*.py"))
-    for name, test in runpy.run_path(str(path)).items()
-    if name.startswith("test_") and hasattr(test, "variants")
+    pytest.param(test, variant, id=f"{name}-{variant.name}")
+    for name, test in op_tests().items()
     for variant in test.variants
 ]
 

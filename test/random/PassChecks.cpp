@@ -1,6 +1,7 @@
 //===- PassChecks.cpp - Passes keep the results ---------------------------===//
 
 #include "dialect/Constants.h"
+#include "dialect/FlexibleTypes.h"
 #include "dialect/Program.h"
 #include "dialect/Types.h"
 #include "lib/decompose/Parameters.h"
@@ -31,8 +32,7 @@ std::string withShapes(std::string passes, const Program &program) {
   std::string shapes;
   for (auto [index, type] :
        llvm::enumerate(program.function().getArgumentTypes()))
-    if (auto tensor = dyn_cast<RankedTensorType>(type);
-        tensor && !tensor.hasStaticShape())
+    if (isFlexible(type))
       shapes += fmt::format("{}={} ", inputName(program.function(), index),
                             fmt::join(program.inputs[index].shape(), "x"));
   return shapes.empty()
