@@ -6,6 +6,9 @@ if(MIL_FUZZ)
 endif()
 if(Python_EXECUTABLE)
   set(python ${Python_EXECUTABLE})
+elseif(CMAKE_CROSSCOMPILING)
+  # A search would find this machine's Python, whose headers are not the target's.
+  return()
 else()
   find_program(python python3 NO_CACHE NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH
                HINTS $ENV{MIL_VENV} ${PROJECT_BINARY_DIR}/venv PATH_SUFFIXES bin)
