@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import Program, Type, tool
+from support import Program, Type, run, tool
 
 X = np.ones((3, 4), np.float32)
 
@@ -141,3 +141,38 @@ def test_an_update_outside_a_state_is_refused(tmp_path, engine, position):
     p.ops("write_state", [], input=state, data=new)
     p.output(new)
     assert "slice_update 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
+@pytest.mark.parametrize("shape", [[5, 3], [3, 4], [12]])
+def test_a_reshape_to_a_fixed_type_reads_its_shape(tmp_path, engine, shape):
+    p = Program()
+    given = open_input(p, "shape", np.int32(shape))
+    p.output(p.op("reshape", X.T, name="bad", x=p.input("x", X), shape=given))
+    assert "reshape 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+
+
+def reshape_by_own_extent(opset, rank, shape):
+    """Reshapes an empty [1, 0, 4] to `shape`, in which None is the measured extent 0."""
+    p = Program(opset)
+    x = p.input("x", np.ones((1, 0, 4), np.float32), [1, None, 4])
+    extent = p.op("gather", 0, x=p.op("shape", [1, 0, 4], x=x), indices=1)
+    values = [extent if n is None else p.const(n) for n in shape]
+    wanted = p.op("concat", [0] * rank, values=values, axis=0)
+    p.output(p.op("reshape", Type("fp32", [None] * rank), name="bad", x=x, shape=wanted))
+    return p
+
+
+@pytest.mark.parametrize("opset", ["ios16", "ios17"])
+def test_a_measured_zero_copies_an_extent_too(tmp_path, engine, opset):
+    p = reshape_by_own_extent(opset, 4, [1, None, 2, 2])
+    assert "reshape 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
+    p = reshape_by_own_extent(opset, 3, [2, None, 2])
+    same = run(p.save(tmp_path / "same.mlmodelc"), p.inputs, engine=engine)
+    assert same["bad"].shape == (2, 0, 2)
+
+
+def test_the_jit_refuses_a_measured_zero_that_stands_for_another_extent(tmp_path):
+    p = reshape_by_own_extent("ios17", 4, [1, None, -1, 2])
+    model = p.save(tmp_path / "defined.mlmodelc")
+    assert run(model, p.inputs, engine="reference")["bad"].shape == (1, 1, 0, 2)
+    assert "'shape' has a 0" in refuse(tmp_path, p, "--engine=jit")

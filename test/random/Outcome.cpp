@@ -113,9 +113,11 @@ static std::string compare(const Tensor &got, const Tensor &want,
 }
 
 /// An empty sequence after channels-first, and in the JIT a short `pad` or
-/// `shape` of open length, or boxes of open width.
+/// `shape` of open length, boxes of open width, or a reshape to the extent of
+/// an empty tensor.
 static bool isDocumentedRefusal(StringRef errors) {
   return errors.contains("gives no output") ||
+         errors.contains("a 0, which cannot stand for an extent") ||
          errors.contains("'roi' needs a static extent") ||
          errors.contains("the length of a parameter and the one that");
 }

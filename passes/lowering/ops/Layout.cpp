@@ -45,12 +45,12 @@ static Array lowerReshape(Lowerer &b, ReshapeOp op) {
     int64_t axis = std::ssize(given) + shift;
     Scalar copied = axis < 0 ? 1 : x.shape[axis];
     // An extent of another tensor stays that value, so it is known to be equal.
-    if (!canCopy || (!extent.known() && extent.isNonNegative()))
-      b.require(
-          (extent != 0) | (x.size() == 0),
-          "'shape' has a 0, which cannot stand for an extent of 'x' here");
-    else
+    if (canCopy && (extent.known() || !extent.isNonNegative()))
       extent = select(extent == 0, copied, extent);
+    else
+      b.require(
+          canCopy ? (extent != 0) | (copied == 0) : extent != 0,
+          "'shape' has a 0, which cannot stand for an extent of 'x' here");
     inferred.push_back(extent == -1);
     given.push_back(select(inferred.back(), 1, extent));
     unknowns = unknowns + select(inferred.back(), 1, 0);

@@ -67,7 +67,23 @@ static bool spellsEveryExtent(ExtentAnalysis &extents, ReshapeOp op) {
          });
 }
 
+/// Whether each extent that the result's type fixes is one that `shape` asks
+/// for in every run.
+static bool asksForItsType(ExtentAnalysis &extents, ReshapeOp op) {
+  std::optional<Exprs> shape = extents.elementsOf(op.getShape());
+  return shape && llvm::all_of_zip(*shape, shapeOf(op.getResult()),
+                                   [](AffineExpr extent, int64_t declared) {
+                                     return !isKnown(declared) ||
+                                            extent == declared || extent == 0 ||
+                                            extent == -1;
+                                   });
+}
+
 bool foldReshape(ExtentSweep &sweep, Operation *op) {
+  auto reshape = dyn_cast<ReshapeOp>(op);
+  if (reshape && sweep.options.keepsChecks &&
+      !asksForItsType(sweep.extents, reshape))
+    return false;
   constexpr size_t longestChain = 4;
   SmallVector<Value> sources{op->getOperand(0)};
   while (sources.size() < longestChain &&
@@ -78,7 +94,6 @@ bool foldReshape(ExtentSweep &sweep, Operation *op) {
       substitute(sweep.rewriter, op, result);
       return true;
     }
-  auto reshape = dyn_cast<ReshapeOp>(op);
   if (!reshape || sources.size() == 1 ||
       !spellsEveryExtent(sweep.extents, reshape))
     return false;
