@@ -222,6 +222,17 @@ static bool coversAll(ArrayRef<Span> spans, const Array &x) {
   });
 }
 
+/// Also true if a span begins at its axis's end: its size can only be 0, and
+/// the verifier of slices refuses such an offset.
+static bool coversNothing(ArrayRef<Span> spans, const Array &x) {
+  return hasNoElements(field(spans, &Span::size)) ||
+         llvm::any_of(llvm::zip(spans, x.shape), [](const auto &pair) {
+           auto [span, extent] = pair;
+           return span.begin.known() && extent.known() &&
+                  *span.begin.known() >= *extent.known();
+         });
+}
+
 /// The same positions, each span's in rising order.
 static Spans forwardSpans(ArrayRef<Span> spans) {
   return llvm::map_to_vector<5>(spans, [](const Span &span) {
@@ -253,7 +264,7 @@ Array Emitter::flipBackward(const Array &x, ArrayRef<Span> spans) {
 
 Array Emitter::extractSlice(const Array &x, ArrayRef<Span> spans) {
   Scalars shape = field(spans, &Span::size);
-  if (failed || hasNoElements(shape))
+  if (failed || coversNothing(spans, x))
     return empty(shape, x.type);
   if (coversAll(spans, x))
     return x;
@@ -288,7 +299,7 @@ Array Emitter::slice(const Array &x, int64_t axis, Span span) {
 Array Emitter::insert(const Array &update, const Array &into,
                       ArrayRef<Span> spans) {
   Scalars shape = field(spans, &Span::size);
-  if (failed || hasNoElements(shape))
+  if (failed || coversNothing(spans, into))
     return into;
   Array source = flipBackward(withShape(update, shape), spans);
   Spans places = forwardSpans(spans);
