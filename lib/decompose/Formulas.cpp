@@ -133,10 +133,12 @@ static Results categorical(Speller &s) {
       s.make<CumsumOp>({{"x", weights}, {"axis", s.builder.integer(2)}});
   Term unit = uniform(s, s.vector({s.extent(weights, 0), size, 1}));
   Term points = unit * s.reduce<ReduceSumOp>(weights, 2);
-  Term ahead = s.reduce<ReduceSumOp>(s.toInt(less(points, sums)), 2);
+  Term passed = s.toInt(s.make<LessEqualOp>({{"x", sums}, {"y", points}}));
+  // The last class takes what is left, even where rounding passes its bound.
+  Term last = s.gather(passed, s.vector({classes - 1}), 2);
   SmallVector<Operand> shape = s.extents(x);
   shape.back() = size;
-  return s.reshape(classes - maximum(ahead, 1), shape);
+  return s.reshape(s.reduce<ReduceSumOp>(passed, 2) - last, shape);
 }
 
 void addFormulas(Table &table) {
