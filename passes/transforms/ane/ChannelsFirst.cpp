@@ -326,17 +326,29 @@ static void shortenTranspose(TransposeOp op) {
     substitute(rewriter, op, shorter);
 }
 
-static Verdict splitByHead(Builder &builder, const Attention &attention) {
-  // Its tiles were chosen for the Neural Engine.
-  if (attention.layout == AttentionLayout::Einsum)
-    return {};
-  Arrangement arrangement(attention);
-  int64_t heads =
-      arrangement.extentOf(chain(arrangement.batch.back(), arrangement.group));
-  if (!isKnown(heads) || heads > mostTiles)
-    return {};
-  return {
-      emitTiles(builder, arrangement, AttentionLayout::Einsum, {.heads = 1})};
+static void splitAttentionsByHead(func::FuncOp function) {
+  LocationAttr dynamicBatch;
+  auto split = [&](Builder &builder, const Attention &attention) -> Verdict {
+    // Its tiles were chosen for the Neural Engine.
+    if (attention.layout == AttentionLayout::Einsum)
+      return {};
+    Arrangement arrangement(attention);
+    int64_t heads = arrangement.extentOf(
+        chain(arrangement.batch.back(), arrangement.group));
+    if (!isKnown(heads) || heads > mostTiles)
+      return {};
+    if (!einsumTakesBatch(arrangement)) {
+      dynamicBatch = sourceLoc(attention.results.front()->getLoc());
+      return {};
+    }
+    return {
+        emitTiles(builder, arrangement, AttentionLayout::Einsum, {.heads = 1})};
+  };
+  rewriteAttentions(function, /*mayCopyKeys=*/true, split);
+  if (dynamicBatch)
+    emitWarning(dynamicBatch,
+                "attention is not written as einsum, whose dynamic batch "
+                "coremltools refuses; run --mil-fix-shapes first");
 }
 
 /// Tracing one part of an uneven split adds up the extents before it, which is
@@ -364,7 +376,7 @@ static void sliceWideSplit(SplitOp op) {
 static LogicalResult moveChannelsFirst(func::FuncOp function) {
   function.walk(sliceWideSplit);
   unfoldHeadProducts(function);
-  rewriteAttentions(function, /*mayCopyKeys=*/true, splitByHead);
+  splitAttentionsByHead(function);
   if (failed(Mover(function).run()))
     return failure();
   removeDeadOps(function);

@@ -13,6 +13,9 @@ def ChannelsFirstPass : Pass<"mil-channels-first", "::mlir::ModuleOp"> {
     stays as it is.
 
     A value in the new layout has its old name with `_nchw` added. Unlike
-    `linear`, a `conv` refuses a dynamic sequence that turns out to be empty.
+    `linear`, a `conv` refuses a dynamic sequence that turns out to be empty, and
+    a `reshape` to its layout may refuse any empty tensor. Attention with a
+    dynamic batch stays, with a warning, since coremltools would refuse its
+    `einsum`s.
   }];
 }

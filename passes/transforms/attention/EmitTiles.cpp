@@ -321,6 +321,10 @@ Value TileEmitter::emit() {
                                  resultLayout);
 }
 
+bool einsumTakesBatch(const Arrangement &arrangement) {
+  return isKnown(arrangement.extentOf(arrangement.outerBatch()));
+}
+
 Value emitTiles(Builder &builder, const Arrangement &arrangement,
                 AttentionLayout layout, TileSizes sizes) {
   // There, each head's values are a slice of the channels.

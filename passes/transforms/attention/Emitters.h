@@ -36,6 +36,10 @@ mlir::Value emitTiles(Builder &builder, const Arrangement &arrangement,
 /// The tiles that `emitTiles` would write.
 Tiling tilingOf(const Arrangement &arrangement, TileSizes sizes);
 
+/// coremltools refuses an `einsum` unless it sees that its operands' batches
+/// are equal, and it loses track of a dynamic one at most ops.
+bool einsumTakesBatch(const Arrangement &arrangement);
+
 } // namespace mil
 
 #endif // MIL_PASSES_TRANSFORMS_ATTENTION_EMITTERS_H

@@ -153,6 +153,13 @@ Verdict Splitter::split(Builder &builder, const Attention &attention) {
   if (tiling == attention.tiling &&
       (attention.layout == layout || (layoutWillDo && tiling.count == 1)))
     return {};
+  if (layout == AttentionLayout::Einsum && !einsumTakesBatch(arrangement)) {
+    warn(attention, "each head gets matmul in place of einsum, whose dynamic "
+                    "batch coremltools refuses; run --mil-fix-shapes first");
+    layout = AttentionLayout::Matmul;
+    if (tiling == attention.tiling && attention.layout == layout)
+      return {};
+  }
   if (!isKnown(tiling.count) || tiling.count > mostTiles) {
     if (!std::exchange(tooManyTiles, true))
       emitOpError(attention.results.front(),

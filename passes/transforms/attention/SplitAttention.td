@@ -11,7 +11,9 @@ def SplitAttentionPass : Pass<"mil-split-attention", "::mlir::ModuleOp"> {
     mixed with part of another such group.
 
     Tiles of keys have an exact combined softmax, which gives a wholly masked
-    tile the weight 0. A dynamic axis is left whole, with a warning.
+    tile the weight 0. A dynamic axis is left whole, with a warning. A dynamic
+    batch gets `matmul` in place of `einsum`, also with a warning: coremltools
+    refuses an `einsum` unless it sees that its operands' batches are equal.
 
     `max-score-bytes` takes fewer heads first, then fewer queries, then fewer
     keys. It leaves alone an attention whose scores already fit.

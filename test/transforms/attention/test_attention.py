@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from support import sample, tool
+from support.containers import loader_faults
 from support.eager import Graph, softmax
 from support.rewrites import Rewritten, rewrite
 
@@ -294,6 +295,25 @@ def test_dynamic_extents(dynamic, options, tmp_path):
     tiled = rewrite(g, tmp_path, split(options))
     assert tiled.ops["matmul"] + tiled.ops["einsum"] >= 12
     assert_fused(tiled.then(MERGE).check(g), 2)
+
+
+@pytest.mark.parametrize(
+    ("flag", "softmaxes"), [(split("layout=einsum"), H), ("--mil-channels-first", 0)]
+)
+def test_coremltools_loads_the_heads_of_a_dynamic_batch(flag, softmaxes, tmp_path):
+    g = Graph(dynamic=[11])
+    g.output(fused_op(g, g.input(11, H, L, E), g.input(11, H, S, E), g.input(11, H, S, V)))
+    g.program.set_ranges(
+        **{
+            name: [[1, 11], *([n, n] for n in array.shape[1:])]
+            for name, array in g.program.inputs.items()
+        }
+    )
+    assert rewrite(g, tmp_path, flag).ops["softmax"] == softmaxes
+    package = tmp_path / "heads.mlpackage"
+    said = tool("mil-opt", tmp_path / "model.mlmodelc", flag, "-o", package).stderr
+    assert loader_faults(package) == []
+    assert "run --mil-fix-shapes" in said
 
 
 def test_inner_values_with_other_uses_survive(tmp_path):
