@@ -2,6 +2,7 @@
 
 #include "passes/transforms/partition/Crossings.h"
 
+#include "dialect/Constants.h"
 #include "dialect/Types.h"
 #include "mlir/IR/Iterators.h"
 #include "passes/analysis/Flops.h"
@@ -100,6 +101,24 @@ void addLayers(const Cache &cache, ArrayRef<Operation *> ops,
   }
 }
 
+/// A write of a constant reads a weight, so it could be all of a part, which
+/// would then have no output. Covers it together with an op that has a result.
+void addConstantWrites(ArrayRef<Operation *> ops, Spans<int> &spans) {
+  auto hasResult = [](Operation *op) {
+    return op->getNumResults() != 0 && !isa<ReadStateOp>(op);
+  };
+  size_t anchor = llvm::find_if(ops, hasResult) - ops.begin();
+  if (anchor == ops.size())
+    return;
+  for (auto [index, op] : llvm::enumerate(ops)) {
+    if (hasResult(op))
+      anchor = index;
+    else if (auto write = dyn_cast<WriteStateOp>(op);
+             write && isConstant(write.getData()))
+      spans.add(std::min(anchor, index), std::max(anchor, index));
+  }
+}
+
 } // namespace
 
 Crossings::Crossings(func::FuncOp function, const Caches &caches) {
@@ -145,6 +164,7 @@ Crossings::Crossings(func::FuncOp function, const Caches &caches) {
   }
   for (const Cache *cache : own)
     addLayers(*cache, ops, unwanted);
+  addConstantWrites(ops, barred);
 
   bytes = crossing.sums();
   for (auto [place, count] : llvm::enumerate(barred.sums()))

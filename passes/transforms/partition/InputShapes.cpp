@@ -108,12 +108,10 @@ FailureOr<FlexibleShapes> inferFlexibleShapes(func::FuncOp source,
       enumerateShapes(source, values, listed);
   if (failed(usual) || failed(lists))
     return failure();
-  if (lists->size() > 1 && listed.size() == 1 &&
-      opsetOf(source) < Opset::ios18) {
+  if (lists->size() > 1 && opsetOf(source) < Opset::ios18) {
     emitWarning(sourceLoc(source.getLoc())) << fmt::format(
         "'{}' and '{}' get ranges in place of enumerated shapes, since only "
-        "one "
-        "input may have those before ios18; --mil-raise-opset keeps them",
+        "one input may have those before ios18; --mil-raise-opset keeps them",
         dynamic[0].name, dynamic[1].name);
     lists->clear();
   }

@@ -61,6 +61,17 @@ def test_only_ios18_enumerates_several_inputs(tmp_path, opset):
     check(parts, p, x @ WEIGHTS[0].T @ WEIGHTS[1].T + x)
 
 
+def test_a_part_cannot_lean_on_the_version_that_int8_gave_the_whole(tmp_path):
+    p, x = Program("ios17"), np.ones((2, 8), np.float32)
+    p.function_attributes = flexible(x=[[2, 8], [4, 8]], mask=[[2, 1], [4, 1]])
+    p.output(p.op("cast", x[0], x=p.input("bytes", np.ones(8, np.int8)), dtype="fp32"))
+    g = layers(p, p.input("x", x, ROWS.shape))
+    p.output(p.op("mul", ROWS, name="y", x=g, y=p.input("mask", x[:, :1], (None, 1))))
+    parts, _ = split(p.save(tmp_path / "in.mlmodelc"))
+    assert ranges_of(inputs_of(parts[1])["mask"]) == [(2, 4), (1, 1)]
+    check(parts, p, x @ WEIGHTS[0].T @ WEIGHTS[1].T)
+
+
 def test_enumerated_shapes_stay_paired(tmp_path):
     p, x = Program(), np.ones((2, 8), np.float32)
     p.function_attributes = flexible(x=[[1, 8], [2, 8], [3, 8]], mask=[[1, 1], [2, 1], [3, 1]])
@@ -105,3 +116,21 @@ def test_a_part_that_only_writes_a_state_has_an_output(tmp_path):
     p.ops("write_state", [], input=p.state("kept", x.astype(np.float16)), data=half)
     parts, _ = split(p.save(tmp_path / "in.mlmodelc"))
     assert len(read_spec(parts[1]).description.output) == 1
+
+
+@pytest.mark.parametrize("writes_first", [False, True])
+def test_a_write_of_a_constant_is_no_part_of_its_own(tmp_path, writes_first):
+    p, x = Program(), np.ones((1, 8), np.float32)
+    filling = np.ones((32, 8), np.float16)
+    value, state = p.input("x", x), p.state("kept", 0 * filling)
+    steps = [
+        lambda: p.output(p.op("identity", x, name="y", x=layers(p, value))),
+        lambda: p.ops("write_state", [], input=state, data=p.const(filling, blob=True)),
+    ]
+    for step in reversed(steps) if writes_first else steps:
+        step()
+    parts, _ = split(p.save(tmp_path / "in.mlmodelc"))
+    assert all(read_spec(part).description.output for part in parts)
+    results = run(parts[0], p.inputs, parts[1], engine="reference")
+    assert relative_error(results["y"], x @ WEIGHTS[0].T @ WEIGHTS[1].T) < 1e-6
+    np.testing.assert_array_equal(results["kept"], filling)
