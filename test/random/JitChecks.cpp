@@ -1,8 +1,11 @@
 //===- JitChecks.cpp - The JIT agrees with the reference evaluator --------===//
 
+#include "dialect/Builder.h"
 #include "dialect/Constants.h"
 #include "dialect/Format.h"
+#include "dialect/Types.h"
 #include "lib/jit/Jit.h"
+#include "lib/reference/Evaluator.h"
 #include "test/random/Checks.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -103,6 +106,42 @@ std::string checkJit(const JitOptions &options, const Program &program,
       });
 }
 
+/// Gives whether there was an fp32 palette that may be too large for a shuffle.
+bool roundLargePalettes(func::FuncOp function) {
+  constexpr int64_t shuffledEntries = 16;
+  ScopedDiagnosticHandler ignoreUnreadable(function.getContext(),
+                                           [](Diagnostic &) {});
+  bool found = false;
+  function.walk([&](ConstexprLutToDenseOp op) {
+    Value palette = op.getLut();
+    int64_t rank = rankOf(palette);
+    if (toDType(palette.getType()) != DType::Fp32 || !isAvailable(palette) ||
+        shapeOf(palette)[std::max<int64_t>(rank - 2, 0)] <= shuffledEntries)
+      return;
+    FailureOr<Tensor> entries = evaluateConstant(palette);
+    if (failed(entries))
+      return;
+    OpBuilder builder(op);
+    op.getLutMutable().assign(
+        *Builder(builder, op.getLoc())
+             .constant(entries->cast(DType::Fp16).cast(DType::Fp32)));
+    found = true;
+  });
+  return found;
+}
+
+/// `fast` may round such palettes to fp16. A copy in which they are rounded
+/// already can still be held to the tolerance of fp32.
+std::string checkFast(const JitOptions &options, const Program &program,
+                      const Outcome &exact) {
+  Program rounded = program.clone();
+  if (!roundLargePalettes(rounded.function()))
+    return checkJit(options, program, exact);
+  Outcome expected = expectationOf(rounded);
+  expected.mayBeRefused = exact.mayBeRefused;
+  return checkJit(options, rounded, expected);
+}
+
 } // namespace
 
 std::vector<Check> jitChecks(uint64_t seed) {
@@ -125,7 +164,9 @@ std::vector<Check> jitChecks(uint64_t seed) {
         options.threads);
     checks.push_back(
         {name, [options](const Program &program, const Outcome &expected) {
-           return checkJit(options, program, expected);
+           return options.precision == Precision::Fast
+                      ? checkFast(options, program, expected)
+                      : checkJit(options, program, expected);
          }});
   }
   return checks;

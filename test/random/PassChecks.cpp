@@ -108,6 +108,20 @@ std::string compareRewritten(const Program &copy, const Program &program,
   return isRounding ? "" : fault;
 }
 
+/// Merged attention demands equal extents, and later passes rely on that. So
+/// where it would refuse a run, an earlier op may do so first.
+std::string traceToAttention(const std::string &fault, const Program &program,
+                             const Outcome &expected) {
+  if (!StringRef(fault).starts_with("it does not run"))
+    return fault;
+  Program merged = program.clone();
+  bool changed = false;
+  applyPasses("mil-fold-extents,mil-merge-attention", program, merged, expected,
+              changed);
+  std::string own = compare(runReference(merged), expected, fp16Tolerance);
+  return isRefusalOfAttention(own) ? own : fault;
+}
+
 std::string checkPasses(const std::string &passes, const Program &program,
                         const Outcome &expected, double tolerance) {
   Program copy = program.clone();
@@ -118,14 +132,22 @@ std::string checkPasses(const std::string &passes, const Program &program,
   std::string fault = compareRewritten(copy, program, expected, tolerance);
   if (!fault.empty() || StringRef(passes).contains("mil-fix-shapes"))
     return fault;
-  return atOtherSizes(program, expected.mayBeRefused,
-                      [&](const Program &resized, const Outcome &wanted) {
-                        copy.inputs = resized.inputs;
-                        return failed(wanted.results)
-                                   ? ""
-                                   : compareRewritten(copy, resized, wanted,
-                                                      tolerance);
-                      });
+  bool merges = StringRef(passes).contains("mil-merge-attention") ||
+                StringRef(passes).contains("mil-optimize");
+  // A conv refuses an empty tensor, and so may the reshape to its layout.
+  bool convolves = StringRef(passes).contains("mil-channels-first") ||
+                   StringRef(passes).contains("-ane");
+  auto check = [&](const Program &resized, const Outcome &wanted) {
+    if (failed(wanted.results))
+      return std::string();
+    copy.inputs = resized.inputs;
+    std::string found = compareRewritten(copy, resized, wanted, tolerance);
+    if (convolves && StringRef(found).contains("cannot reshape") &&
+        meetsEmptyTensor(resized))
+      return std::string();
+    return merges ? traceToAttention(found, resized, wanted) : found;
+  };
+  return atOtherSizes(program, expected.mayBeRefused, check);
 }
 
 /// For a pass that lowers or only reports, of which a valid program is all that

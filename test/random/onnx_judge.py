@@ -19,13 +19,14 @@ def serve():
     session = None
     for request in sys.stdin:
         verb, _, folder = request.rstrip("\n").partition(" ")
-        fault = ""
+        model, fault = Path(folder, "model.onnx"), ""
         try:
             if verb == "load":
-                model = Path(folder, "model.onnx")
                 onnx.checker.check_model(model, full_check=True)
                 session = onnxruntime.InferenceSession(model, options)
             else:
+                # The process that loaded it may have crashed since.
+                session = session or onnxruntime.InferenceSession(model, options)
                 with np.load(Path(folder, "inputs.npz")) as inputs:
                     outputs = session.run(
                         None, {i.name: inputs[i.name] for i in session.get_inputs()}
