@@ -85,13 +85,37 @@ void replaceKeepingTypes(Operation *op, ValueRange values) {
   replace(rewriter, op, values);
 }
 
+/// 0, 1, ... for each image of `x`.
+Value imageNumbers(Builder &build, Value x) {
+  constexpr int64_t mostListed = 1024;
+  int64_t images = shapeOf(x)[0];
+  if (ShapedType::isStatic(images) && images <= mostListed)
+    return build.integers(llvm::to_vector(llvm::seq(images)));
+  Value end = ShapedType::isStatic(images)
+                  ? build.integer(images)
+                  : build.create<SqueezeOp>({{"x", extentsOf(build, x, 0, 1)}});
+  return build.create<Range1dOp>(
+      {{"start", build.integer(0)}, {"end", end}, {"step", build.integer(1)}});
+}
+
 LogicalResult raiseCropResize(CropResizeOp op, Builder &build) {
   int64_t width = shapeOf(op.getRoi())[2], images = shapeOf(op.getX())[0];
-  if (ShapedType::isDynamic(width) ||
-      (width == 4 && ShapedType::isDynamic(images)))
+  if (ShapedType::isDynamic(width))
     return emitOpError(op,
                        "ios17 needs to know which image each box applies to; "
                        "run --mil-fix-shapes first");
+  auto aroundImages = [&](ArrayRef<int64_t> before, ArrayRef<int64_t> after) {
+    SmallVector<int64_t> all(before);
+    all.push_back(images);
+    llvm::append_range(all, after);
+    if (ShapedType::isStatic(images))
+      return build.integers(all);
+    SmallVector<Value> parts{build.integers(before),
+                             extentsOf(build, op.getX(), 0, 1)};
+    if (!after.empty())
+      parts.push_back(build.integers(after));
+    return build.concat(parts, 0);
+  };
   Value boxes, indices;
   if (width == 5) {
     Value rows = build.reshape(op.getRoi(), {-1, 5});
@@ -102,18 +126,10 @@ LogicalResult raiseCropResize(CropResizeOp op, Builder &build) {
     auto tile = [&](Value x, Value reps) {
       return build.create<TileOp>({{"x", x}, {"reps", reps}}).getResult();
     };
-    boxes = build.reshape(
-        tile(op.getRoi(), build.integers({1, images, 1, 1, 1})), {-1, 4});
-    constexpr int64_t mostListed = 1024;
-    Value numbers =
-        images <= mostListed
-            ? build.integers(llvm::to_vector(llvm::seq(images)))
-            : build
-                  .create<Range1dOp>({{"start", build.integer(0)},
-                                      {"end", build.integer(images)},
-                                      {"step", build.integer(1)}})
-                  .getResult();
-    indices = tile(numbers, extentsOf(build, op.getRoi(), 0, 1));
+    boxes =
+        build.reshape(tile(op.getRoi(), aroundImages({1}, {1, 1, 1})), {-1, 4});
+    indices = tile(imageNumbers(build, op.getX()),
+                   extentsOf(build, op.getRoi(), 0, 1));
   }
   Value crops = build
                     .recreate(op, {{"roi", Value()},
@@ -125,7 +141,7 @@ LogicalResult raiseCropResize(CropResizeOp op, Builder &build) {
     result = expandDims(build, crops, 1);
   } else {
     Value shape = build.concat(
-        {build.integers({-1, images}), extentsOf(build, crops, 1, 3)}, 0);
+        {aroundImages({-1}, {}), extentsOf(build, crops, 1, 3)}, 0);
     result =
         build.create<ReshapeOp>({{"x", crops}, {"shape", shape}}, op.getType())
             .getResult();
