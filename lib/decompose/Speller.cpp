@@ -36,9 +36,14 @@ static Term combine(const OpSchema &schema, const Operand &x, const Operand &y,
                     std::optional<double> neutral = std::nullopt) {
   Term either = termAmong(x, y);
   std::optional<double> left = scalarOf(x), right = scalarOf(y);
-  if (left && right)
-    return either.speller->typed(fold(*left, *right), elementTypeOf(either));
-  return neutral && right == neutral ? x.term : build(schema, x, y);
+  if (left && right) {
+    double folded = fold(*left, *right);
+    // An integer op wraps where a constant would saturate.
+    if (DType type = *toDType(either.getType());
+        isFloat(type) || roundTo(type, folded) == folded)
+      return either.speller->typed(folded, elementTypeOf(either));
+  }
+  return neutral && right == neutral && x.term ? x.term : build(schema, x, y);
 }
 
 Term operator+(Operand x, Operand y) {
