@@ -117,13 +117,41 @@ def test_huge_extents_give_a_small_valid_program(tmp_path, step):
     assert (rewritten(tmp_path, p, step) / "model.mil").stat().st_size < 20_000
 
 
-def test_a_crop_of_many_images_is_raised(tmp_path):
+@pytest.mark.parametrize("images", [1025, None])
+def test_a_crop_of_many_images_is_raised(tmp_path, images):
     p, x = Program("ios16"), np.arange(1025, dtype=np.float32).reshape(-1, 1, 1, 1)
-    roi = p.input("roi", np.zeros((1, 1, 4, 1, 1), np.float32))
-    y = p.op("crop_resize", x[None], x=p.input("x", x), roi=roi, target_height=1, target_width=1,
-             sampling_mode="ALIGN_CORNERS")  # fmt: skip
+    roi = p.input("roi", np.zeros((2, 1, 4, 1, 1), np.float32))
+    sizes = {"target_height": 1, "target_width": 1, "sampling_mode": "ALIGN_CORNERS"}
+    given = p.input("x", x, [images, 1, 1, 1])
+    y = p.op("crop_resize", fp32(2, images, 1, 1, 1), x=given, roi=roi, **sizes)
     p.output(y)
-    check(tmp_path, p, "raise-opset", [(y, x[None])])
+    check(tmp_path, p, "raise-opset", [(y, np.stack([x, x]))])
+
+
+def test_a_decomposed_square_of_a_constant_wraps(tmp_path):
+    p, x = Program(), np.int32([2**31 - 2])
+    y = p.op("square", x[0], x=p.const(x[0]))
+    p.output(y)
+    check(tmp_path, p, "decompose", [(y, (x * x)[0])])
+
+
+def test_rows_of_64_are_squared_whatever_their_result_declares(tmp_path):
+    p, x = Program(), np.arange(3 * 64, dtype=np.float32).reshape(3, 1, 1, 64)
+    weight = np.float32([2, 3]).reshape(2, 1, 1, 1)
+    y = p.op("conv", fp32(None, None, 1, 64), x=p.input("x", x), weight=weight)
+    p.output(y)
+    check(tmp_path, p, "fix-ane=rules=conv-8x8", [(y, x * weight.reshape(1, 2, 1, 1))])
+
+
+def test_a_slice_along_the_width_moves_whatever_its_result_declares(tmp_path):
+    p, x = Program(), np.arange(24, dtype=np.float16).reshape(1, 2, 3, 4) * np.float16(512)
+    bounds = {"begin": [0, 0, 0, 1], "end": [1, 2, 3, 3]}
+    y = p.op("slice_by_index", fp16(1, None, None, 2), x=p.input("x", x), **bounds)
+    p.output(y)
+    np.savez(tmp_path / "in.npz", **p.inputs)
+    step = f"fix-ane=rules=slice inputs={tmp_path / 'in.npz'}"
+    check(tmp_path, p, step, [(y, x[..., 1:3])])
+    assert "transpose" in (tmp_path / "out.mlmodelc" / "model.mil").read_text()
 
 
 def test_a_linear_of_no_features(tmp_path):
@@ -148,7 +176,9 @@ def attend(q, k, v):
 
 
 @pytest.mark.parametrize("batches", [(3, 1), (1, 3), (3, 3)])
-@pytest.mark.parametrize("step", ["merge-attention", "split-attention", "channels-first"])
+@pytest.mark.parametrize(
+    "step", ["merge-attention", "split-attention", "split-attention=layout=einsum"]
+)
 def test_a_flexible_batch_of_one_is_broadcast(tmp_path, step, batches):
     p, rng = Program(), np.random.default_rng(0)
     q = rng.random((batches[0], 2, 2, 4), np.float32)

@@ -79,13 +79,15 @@ static Value squareBehind(Value value) {
 LogicalResult squareRows(RewriterBase &rewriter, Operation *op, lint::Chip) {
   auto conv = cast<ConvOp>(op);
   Extents shape(shapeOf(conv.getX()));
-  if (!isKnown(shape[1]) || productOf(shape) == 0 ||
+  // The result's type need not state its channels.
+  Extents rowShape{shape[0], shapeOf(conv.getWeight())[0], 1, 64};
+  if (!isKnown(shape[1]) || rowShape[1] < 1 || productOf(shape) == 0 ||
       productOf(conv.getStridesValue().value_or(Extents())) != 1)
     return success();
   Builder b(rewriter, op->getLoc());
   SmallVector<Value> rows;
   auto finish = [&](Operation *old, Value square) {
-    rows.push_back(b.reshape(square, shapeOf(old->getResult(0))));
+    rows.push_back(b.reshape(square, rowShape));
     substitute(rewriter, old, rows.back());
   };
   Value x = squareBehind(conv.getX());
@@ -116,6 +118,8 @@ LogicalResult sliceAlongHeight(RewriterBase &rewriter, Operation *op,
   Builder b(rewriter, op->getLoc());
   Value x = op->getOperand(0);
   Slice slice = *resolveSlice(op);
+  // The result's type need not state these.
+  Extents shape = slicedShape(slice);
   if (slice.size() == 1) {
     x = b.reshape(x, {1, shapeOf(x)[0]});
     slice.insert(slice.begin(), {0, 1});
@@ -136,8 +140,7 @@ LogicalResult sliceAlongHeight(RewriterBase &rewriter, Operation *op,
                                          {"begin", b.integers(begin)},
                                          {"end", b.integers(end)},
                                          {"stride", b.integers(stride)}});
-  substitute(rewriter, op,
-             b.reshape(b.transpose(part, swapped), shapeOf(op->getResult(0))));
+  substitute(rewriter, op, b.reshape(b.transpose(part, swapped), shape));
   return success();
 }
 
