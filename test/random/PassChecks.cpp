@@ -8,6 +8,8 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "passes/transforms/FixShapes.h"
+#include "passes/transforms/FoldConstants.h"
 #include "test/random/Checks.h"
 #include "test/random/Dice.h"
 
@@ -38,6 +40,23 @@ std::string withShapes(std::string passes, const Program &program) {
   return shapes.empty()
              ? passes
              : passes.insert(place + pass.size(), "{" + shapes + "}");
+}
+
+/// Whether a program that runs is invalid at its inputs' shapes: in a block
+/// that did not run.
+bool hidesAFault(const Program &program) {
+  Program fixed = program.clone();
+  func::FuncOp function = fixed.function();
+  InputShapes shapes;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (isFlexible(type))
+      shapes[inputName(function, index)] = fixed.inputs[index].shape();
+  bool hasBlocks = llvm::any_of(
+      function.getOps(), [](Operation &op) { return op.getNumRegions() != 0; });
+  ScopedDiagnosticHandler quiet(function.getContext(), [](Diagnostic &) {});
+  return hasBlocks && !shapes.empty() &&
+         (failed(setInputShapes(function, shapes)) ||
+          failed(foldConstants(*fixed.module)) || failed(verify(function)));
 }
 
 /// Changes `program`, a copy of `source`, and gives what went wrong, if
@@ -86,10 +105,11 @@ std::string applyPasses(const std::string &passes, const Program &source,
     return fault;
   changed = false;
   // The verifier refuses for a pass that meets an extent past int32, or that
-  // shows up a fault in a block that did not run.
+  // learns enough of the shapes to show up a hidden fault.
   refuses |= StringRef(outcome.errors).contains("int64") ||
              StringRef(passes).contains("mil-fix-shapes");
-  if (failed(expected.results) || (refuses && expected.mayBeRefused))
+  if (failed(expected.results) ||
+      (expected.mayBeRefused && (refuses || hidesAFault(source))))
     return {};
   return (refuses ? "the passes fail:" : "the result is invalid:") +
          outcome.errors;
