@@ -3,13 +3,13 @@
 #include "dialect/Constants.h"
 #include "dialect/FlexibleTypes.h"
 #include "dialect/Program.h"
+#include "dialect/TypeInference.h"
 #include "dialect/Types.h"
 #include "lib/decompose/Parameters.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "passes/transforms/FixShapes.h"
-#include "passes/transforms/FoldConstants.h"
 #include "test/random/Checks.h"
 #include "test/random/Dice.h"
 
@@ -51,12 +51,18 @@ bool hidesAFault(const Program &program) {
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
     if (isFlexible(type))
       shapes[inputName(function, index)] = fixed.inputs[index].shape();
-  bool hasBlocks = llvm::any_of(
-      function.getOps(), [](Operation &op) { return op.getNumRegions() != 0; });
   ScopedDiagnosticHandler quiet(function.getContext(), [](Diagnostic &) {});
-  return hasBlocks && !shapes.empty() &&
-         (failed(setInputShapes(function, shapes)) ||
-          failed(foldConstants(*fixed.module)) || failed(verify(function)));
+  if (failed(setInputShapes(function, shapes)))
+    return false;
+  WalkResult walk = function.walk([&](MILOp op) {
+    if (op->getNumRegions() != 0)
+      return WalkResult::advance();
+    if (op->getParentOp() != function && failed(verify(op)))
+      return WalkResult::interrupt();
+    refineResultTypes(op);
+    return WalkResult::advance();
+  });
+  return walk.wasInterrupted();
 }
 
 /// Changes `program`, a copy of `source`, and gives what went wrong, if
