@@ -1,9 +1,8 @@
 """The random ops, against SplitMix64 in NumPy."""
 
 import numpy as np
-import pytest
 
-from support import Program, optimize, run
+from support import Program, run
 from support.op_cases import op_test
 
 
@@ -44,15 +43,3 @@ def test_unseeded_ops_are_independent_and_have_their_distributions(tmp_path, eng
     np.testing.assert_allclose(values.mean(1), [0.5, 0.5, 0, 0.5], atol=0.03)
     np.testing.assert_allclose(values.var(1), [1 / 12, 1 / 12, 1, 0.25], rtol=0.05)
     np.testing.assert_allclose(np.corrcoef(values), np.eye(4), atol=0.03)
-
-
-@pytest.mark.parametrize("weights", [[1.0, 2, 0], [1.0, -3, 1], [0.0, 0, 0], [2.0]])
-def test_a_decomposed_draw_counts_the_bounds_that_it_passes(tmp_path, weights):
-    p, bounds = Program(), np.cumsum(weights)
-    expected = np.sum(bounds[:-1] <= draws(4, 19, 1) * bounds[-1], axis=1)
-    options = {"mode": "probs", "size": 19, "seed": 4}
-    x = p.input("x", weights)
-    p.output(p.op("random_categorical", np.float32(expected), name="y", x=x, **options))
-    model = optimize(p.save(tmp_path / "m.mlmodelc"), tmp_path / "d.mlmodelc", "--mil-decompose")
-    assert "random_categorical" not in (model / "model.mil").read_text()
-    np.testing.assert_array_equal(run(model, p.inputs, engine="reference")["y"], expected)

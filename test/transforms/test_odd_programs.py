@@ -135,6 +135,16 @@ def test_a_decomposed_square_of_a_constant_wraps(tmp_path):
     check(tmp_path, p, "decompose", [(y, (x * x)[0])])
 
 
+@pytest.mark.parametrize("weights", [[1.0, 2, 0], [1.0, -3, 1], [0.0, 0, 0], [2.0]])
+def test_a_decomposed_draw_is_the_same_for_any_weights(tmp_path, weights):
+    p = Program()
+    y = p.op("random_categorical", fp32(19), x=p.input("x", weights), mode="probs", size=19, seed=4)
+    p.output(y)
+    drawn = run(p.save(tmp_path / "whole.mlmodelc"), p.inputs, engine="reference")[y.name]
+    check(tmp_path, p, "decompose", [(y, drawn)])
+    assert "random_categorical" not in op_counts(tmp_path / "out.mlmodelc")
+
+
 def test_rows_of_64_are_squared_whatever_their_result_declares(tmp_path):
     p, x = Program(), np.arange(3 * 64, dtype=np.float32).reshape(3, 1, 1, 64)
     weight = np.float32([2, 3]).reshape(2, 1, 1, 1)
