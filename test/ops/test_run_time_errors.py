@@ -151,9 +151,9 @@ def test_a_reshape_to_a_fixed_type_reads_its_shape(tmp_path, engine, shape):
     assert "reshape 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
 
 
-def reshape_by_own_extent(opset, rank, shape):
+def reshape_by_own_extent(opset, shape):
     """Reshapes an empty [1, 0, 4] to `shape`, in which None is the measured extent 0."""
-    p = Program(opset)
+    p, rank = Program(opset), len(shape)
     x = p.input("x", np.ones((1, 0, 4), np.float32), [1, None, 4])
     extent = p.op("gather", 0, x=p.op("shape", [1, 0, 4], x=x), indices=1)
     values = [extent if n is None else p.const(n) for n in shape]
@@ -164,15 +164,15 @@ def reshape_by_own_extent(opset, rank, shape):
 
 @pytest.mark.parametrize("opset", ["ios16", "ios17"])
 def test_a_measured_zero_copies_an_extent_too(tmp_path, engine, opset):
-    p = reshape_by_own_extent(opset, 4, [1, None, 2, 2])
+    p = reshape_by_own_extent(opset, [1, None, 2, 2])
     assert "reshape 'bad'" in refuse(tmp_path, p, f"--engine={engine}")
-    p = reshape_by_own_extent(opset, 3, [2, None, 2])
+    p = reshape_by_own_extent(opset, [2, None, 2])
     same = run(p.save(tmp_path / "same.mlmodelc"), p.inputs, engine=engine)
     assert same["bad"].shape == (2, 0, 2)
 
 
 def test_the_jit_refuses_a_measured_zero_that_stands_for_another_extent(tmp_path):
-    p = reshape_by_own_extent("ios17", 4, [1, None, -1, 2])
+    p = reshape_by_own_extent("ios17", [1, None, -1, 2])
     model = p.save(tmp_path / "defined.mlmodelc")
     assert run(model, p.inputs, engine="reference")["bad"].shape == (1, 1, 0, 2)
     assert "'shape' has a 0" in refuse(tmp_path, p, "--engine=jit")

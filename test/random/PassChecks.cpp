@@ -25,6 +25,15 @@ using Results = FailureOr<std::vector<Tensor>>;
 
 constexpr int64_t smallestCompressed = 8;
 
+InputShapes shapesOfFlexibleInputs(const Program &program) {
+  func::FuncOp function = program.function();
+  InputShapes shapes;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (isFlexible(type))
+      shapes[inputName(function, index)] = program.inputs[index].shape();
+  return shapes;
+}
+
 /// Puts the shapes of the inputs where `mil-fix-shapes` has none.
 std::string withShapes(std::string passes, const Program &program) {
   constexpr StringLiteral pass = "mil-fix-shapes";
@@ -32,11 +41,8 @@ std::string withShapes(std::string passes, const Program &program) {
   if (place == std::string::npos)
     return passes;
   std::string shapes;
-  for (auto [index, type] :
-       llvm::enumerate(program.function().getArgumentTypes()))
-    if (isFlexible(type))
-      shapes += fmt::format("{}={} ", inputName(program.function(), index),
-                            fmt::join(program.inputs[index].shape(), "x"));
+  for (const auto &[name, shape] : shapesOfFlexibleInputs(program))
+    shapes += fmt::format("{}={} ", name, fmt::join(shape, "x"));
   return shapes.empty()
              ? passes
              : passes.insert(place + pass.size(), "{" + shapes + "}");
@@ -47,12 +53,8 @@ std::string withShapes(std::string passes, const Program &program) {
 bool hidesAFault(const Program &program) {
   Program fixed = program.clone();
   func::FuncOp function = fixed.function();
-  InputShapes shapes;
-  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-    if (isFlexible(type))
-      shapes[inputName(function, index)] = fixed.inputs[index].shape();
   ScopedDiagnosticHandler quiet(function.getContext(), [](Diagnostic &) {});
-  if (failed(setInputShapes(function, shapes)))
+  if (failed(setInputShapes(function, shapesOfFlexibleInputs(fixed))))
     return false;
   WalkResult walk = function.walk([&](MILOp op) {
     if (op->getNumRegions() != 0)
@@ -162,7 +164,7 @@ std::string checkPasses(const std::string &passes, const Program &program,
                 StringRef(passes).contains("mil-optimize");
   // A conv refuses an empty tensor, and so may the reshape to its layout.
   bool convolves = StringRef(passes).contains("mil-channels-first") ||
-                   StringRef(passes).contains("-ane");
+                   StringRef(passes).contains("mil-prepare-ane");
   auto check = [&](const Program &resized, const Outcome &wanted) {
     if (failed(wanted.results))
       return std::string();

@@ -183,7 +183,7 @@ static void addResize(Graph &g) {
       width = {"target_size_width", g.between(1, 19)};
   Arg taller = {"scale_factor_height", g.between(1, 3)},
       wider = {"scale_factor_width", g.between(1, 2)};
-  // Raising the opset of `crop_resize` needs static shapes, and says so.
+  // Raising the opset of `crop_resize` needs boxes of a static width.
   switch (g.below(g.isDynamic && g.opset < Opset::ios17 ? 6 : 7)) {
   case 5:
     g.op("resize",
